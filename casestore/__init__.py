@@ -1,0 +1,1 @@
+"""Explain predictions with the training cases that they resemble."""

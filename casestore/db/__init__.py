@@ -1,0 +1,1 @@
+"""Connections, the embedded server, tables and upgrades."""

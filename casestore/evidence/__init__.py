@@ -1,0 +1,1 @@
+"""Scores and verdicts from neighbours. Nothing here touches the database."""

@@ -1,0 +1,1 @@
+"""Explanations as text, tables, plots and HTML."""

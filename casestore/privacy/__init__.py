@@ -1,0 +1,1 @@
+"""Policies, the audit and erasure."""

@@ -1,0 +1,1 @@
+"""Building spaces and calling the SQL search."""

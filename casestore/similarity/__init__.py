@@ -1,0 +1,1 @@
+"""What "similar" means: one module per strategy."""
