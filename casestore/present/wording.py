@@ -130,6 +130,13 @@ def share_name(e: Explanation) -> str:
     return "the distance" if e.scoring.feature_distance else "the feature differences"
 
 
+def feature_selection(shown: int, total: int) -> str:
+    """Say that only the most telling features are shown; empty if all are."""
+    if shown == total:
+        return ""
+    return f"Showing the {shown} of {total:,} features that differ most from the query."
+
+
 def headings(e: Explanation) -> list[CaseHeading]:
     """Introduce each neighbour, then each opposing case."""
     listed = []

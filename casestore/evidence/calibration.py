@@ -1,0 +1,124 @@
+"""Learning, from held-out rows, how far the evidence in an explanation can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from casestore.errors import InputError
+from casestore.evidence.calibration_report import (
+    CalibrationReport,
+    calibration_error,
+    suggest_thresholds,
+)
+from casestore.evidence.reliability import Calibration, Logistic, score_settings, signals, wide_k
+
+if TYPE_CHECKING:
+    from casestore.evidence.explanation import Explanation
+
+__all__ = ["Calibration", "CalibrationReport", "fit_calibration", "wide_k"]
+
+MIN_ROWS = 50
+#: Cross-validation needs a right and a wrong prediction in every fold.
+FOLDS = 5
+#: scikit-learn's C, on standardised signals.
+_INVERSE_PENALTY = 1.0
+
+
+def fit_calibration(explanations: Iterable[Explanation]) -> CalibrationReport:
+    """Fit a logistic regression that tells right predictions from wrong ones.
+
+    The explanations must carry the truth, and be of rows that are neither stored cases nor the
+    model's training data. The signals are correspondence at k and at `wide_k`, the trust ratio,
+    the nearest distance and the model's probability; one that some rows lack is left out.
+    """
+    from sklearn.metrics import roc_auc_score
+
+    rows, right, settings = _collect(explanations)
+    names = [name for name in rows[0] if all(name in row for row in rows)]
+    columns = {name: np.array([row[name] for row in rows]) for name in names}
+    variants = {"reliability": columns}
+    if "model_probability" in columns:
+        without = {name: columns[name] for name in names if name != "model_probability"}
+        variants["reliability_without_probability"] = without
+
+    held_out = {name: _cross_validate(used, right) for name, used in variants.items()}
+    scores = held_out | columns | {"nearest_distance": -columns["nearest_distance"]}
+    return CalibrationReport(
+        Calibration(tuple(_fit(used, right) for used in variants.values()), settings),
+        len(right),
+        int((~right).sum()),
+        {name: float(roc_auc_score(right, score)) for name, score in scores.items()},
+        calibration_error(held_out["reliability"], right),
+        suggest_thresholds(held_out["reliability"], right),
+    )
+
+
+def _collect(
+    explanations: Iterable[Explanation],
+) -> tuple[list[dict[str, float]], NDArray[np.bool_], dict[str, Any]]:
+    rows, right = [], []
+    settings: dict[str, Any] = {}
+    for place, e in enumerate(explanations):
+        if e.scoring.task == "regression":
+            raise InputError(
+                "Calibration needs classes: a numeric prediction is not simply right or wrong. "
+                "Use prediction_gap and neighbor_spread instead."
+            )
+        if e.true_class is None:
+            raise InputError(f"Row {place} has no true label. Give one for every calibration row.")
+        settings = settings or score_settings(e)
+        if score_settings(e) != settings:
+            raise InputError(
+                f"Row {place} was explained with {score_settings(e)}, but the first with "
+                f"{settings}. Use the same settings for all calibration rows."
+            )
+        if e.neighbors:
+            rows.append(signals(e))
+            right.append(e.is_correct())
+
+    if len(rows) < MIN_ROWS:
+        raise InputError(
+            f"Calibration needs at least {MIN_ROWS} rows with neighbours, got {len(rows)}. "
+            "Give more held-out rows; a thousand or more work best."
+        )
+    if (wrong := right.count(False)) < FOLDS:
+        raise InputError(
+            f"Only {wrong} of {len(rows):,} predictions are wrong; calibration needs at least "
+            f"{FOLDS} errors to learn from. Give more rows, none of them used to train the model."
+        )
+    if len(rows) - wrong < FOLDS:
+        raise InputError(
+            f"Only {len(rows) - wrong} of {len(rows):,} predictions are right; calibration needs "
+            f"at least {FOLDS}. Check that the labels are in the order of the rows."
+        )
+    return rows, np.array(right, dtype=bool), settings
+
+
+def _fit(columns: dict[str, NDArray[Any]], right: NDArray[Any]) -> Logistic:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
+
+    values = np.column_stack(list(columns.values()))
+    scaler = StandardScaler().fit(values)
+    model = LogisticRegression(C=_INVERSE_PENALTY).fit(scaler.transform(values), right)
+    weights = model.coef_[0] / scaler.scale_
+    return Logistic(
+        float(model.intercept_[0] - weights @ scaler.mean_),
+        dict(zip(columns, weights.tolist(), strict=True)),
+        float(columns["nearest_distance"].max()),
+    )
+
+
+def _cross_validate(columns: dict[str, NDArray[Any]], right: NDArray[Any]) -> NDArray[Any]:
+    from sklearn.model_selection import StratifiedKFold
+
+    held_out = np.empty(len(right))
+    for seen, unseen in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(right, right):
+        model = _fit({name: values[seen] for name, values in columns.items()}, right[seen])
+        for row in unseen:
+            held_out[row] = model.probability({name: v[row] for name, v in columns.items()})
+    return held_out
