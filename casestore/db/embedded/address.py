@@ -33,6 +33,10 @@ class Address(NamedTuple):
         parent = "/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir()
         return Path(parent, self.name)
 
+    @property
+    def socket(self) -> Path:
+        return self.folder / f".s.PGSQL.{PORT}"
+
     def conninfo(self, major: int) -> str:
         host = str(self.folder).replace("\\", "\\\\").replace("'", "\\'")
         # The rest overrides PG* variables that were meant for other servers.
@@ -58,7 +62,7 @@ class Address(NamedTuple):
         except FileExistsError:
             if not self.is_private_to(account):
                 return False
-            (self.folder / f".s.PGSQL.{PORT}.lock").unlink(missing_ok=True)
+            Path(f"{self.socket}.lock").unlink(missing_ok=True)
         else:
             account.take(self.folder)
         return True
@@ -75,7 +79,7 @@ class Address(NamedTuple):
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(10)
             try:
-                connection.connect(str(self.folder / f".s.PGSQL.{PORT}"))
+                connection.connect(str(self.socket))
                 connection.sendall(startup + terminate)
                 while part := connection.recv(4096):
                     reply += part

@@ -24,7 +24,7 @@ def check_is_store_or_empty(folder: Path) -> None:
             f"{folder} is a file. A store needs a new or empty folder, or a postgresql:// URL."
         )
     names = {entry.name for entry in folder.iterdir()} - _CLUTTER
-    if not names or LEASES in names:
+    if not names or (folder / LEASES).exists():
         return
     if "PG_VERSION" in names:
         raise InputError(

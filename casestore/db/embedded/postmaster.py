@@ -47,7 +47,7 @@ def _join(lease: Lease, address: Address, account: Account) -> bool:
         if address.answers():
             return True
         # A live postmaster that does not answer is recovering from the crash of a backend.
-        if not (any(address.folder.iterdir()) and processes.find(address.name).postmaster):
+        if not (address.socket.exists() and processes.find(address.name).postmaster):
             break
         _check_deadline(deadline, lease.folder)
         time.sleep(0.05)
@@ -112,7 +112,8 @@ def _await_ready(process: "subprocess.Popen[bytes]", folder: Path, log_start: in
         if process.poll() is not None:
             said = (folder / LOG).read_bytes()[log_start:][-1500:].decode(errors="replace")
             raise ServerError(
-                f"The server of {folder} did not start. Its log says:\n{said.strip()}"
+                f"The server of {folder} did not start. Its log says:\n"
+                + (said.strip() or "nothing; check that the disk is not full.")
             )
         _check_deadline(deadline, folder)
         time.sleep(processes.POLL_SECONDS)

@@ -19,6 +19,7 @@ def tuning(major: int, *, durable: bool) -> dict[str, str]:
         "max_connections": "100",
         "max_prepared_transactions": "2",
         "jit": "off",
+        # Each gigabyte adds about 20 ms to a start and stop. The system's cache holds the rest.
         "shared_buffers": f"{min(max(memory // 4, 32), 2048)}MB",
         "effective_cache_size": f"{max(memory // 2, 64)}MB",
         "work_mem": "64MB",

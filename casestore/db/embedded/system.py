@@ -30,6 +30,10 @@ class Handle:
     """
 
     def __init__(self, descriptor: int) -> None:
+        if descriptor <= 2:
+            # A standard stream was closed. Under its number, a child would lose the handle.
+            low, descriptor = descriptor, fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+            os.close(low)
         self.descriptor = descriptor
         _handles.add(self)
 
@@ -99,7 +103,7 @@ def python_environment() -> dict[str, str]:
 
 
 _handles: weakref.WeakSet[Handle] = weakref.WeakSet()
-_no_fork = threading.Lock()
+_no_fork = threading.RLock()
 
 
 def _after_fork_in_child() -> None:
