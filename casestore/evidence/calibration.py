@@ -14,7 +14,8 @@ from casestore.evidence.calibration_report import (
     calibration_error,
     suggest_thresholds,
 )
-from casestore.evidence.reliability import Calibration, Logistic, score_settings, signals, wide_k
+from casestore.evidence.fitting import FOLDS, cross_validate, fit_signals
+from casestore.evidence.reliability import Calibration, score_settings, signals, wide_k
 
 if TYPE_CHECKING:
     from casestore.evidence.explanation import Explanation
@@ -22,10 +23,6 @@ if TYPE_CHECKING:
 __all__ = ["Calibration", "CalibrationReport", "fit_calibration", "wide_k"]
 
 MIN_ROWS = 50
-#: Cross-validation needs a right and a wrong prediction in every fold.
-FOLDS = 5
-#: scikit-learn's C, on standardised signals.
-_INVERSE_PENALTY = 1.0
 
 
 def fit_calibration(explanations: Iterable[Explanation]) -> CalibrationReport:
@@ -45,10 +42,10 @@ def fit_calibration(explanations: Iterable[Explanation]) -> CalibrationReport:
         without = {name: columns[name] for name in names if name != "model_probability"}
         variants["reliability_without_probability"] = without
 
-    held_out = {name: _cross_validate(used, right) for name, used in variants.items()}
+    held_out = {name: cross_validate(fit_signals, used, right) for name, used in variants.items()}
     scores = held_out | columns | {"nearest_distance": -columns["nearest_distance"]}
     return CalibrationReport(
-        Calibration(tuple(_fit(used, right) for used in variants.values()), settings),
+        Calibration(tuple(fit_signals(used, right) for used in variants.values()), settings),
         len(right),
         int((~right).sum()),
         {name: float(roc_auc_score(right, score)) for name, score in scores.items()},
@@ -96,29 +93,3 @@ def _collect(
             f"at least {FOLDS}. Check that the labels are in the order of the rows."
         )
     return rows, np.array(right, dtype=bool), settings
-
-
-def _fit(columns: dict[str, NDArray[Any]], right: NDArray[Any]) -> Logistic:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
-
-    values = np.column_stack(list(columns.values()))
-    scaler = StandardScaler().fit(values)
-    model = LogisticRegression(C=_INVERSE_PENALTY).fit(scaler.transform(values), right)
-    weights = model.coef_[0] / scaler.scale_
-    return Logistic(
-        float(model.intercept_[0] - weights @ scaler.mean_),
-        dict(zip(columns, weights.tolist(), strict=True)),
-        float(columns["nearest_distance"].max()),
-    )
-
-
-def _cross_validate(columns: dict[str, NDArray[Any]], right: NDArray[Any]) -> NDArray[Any]:
-    from sklearn.model_selection import StratifiedKFold
-
-    held_out = np.empty(len(right))
-    for seen, unseen in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(right, right):
-        model = _fit({name: values[seen] for name, values in columns.items()}, right[seen])
-        for row in unseen:
-            held_out[row] = model.probability({name: v[row] for name, v in columns.items()})
-    return held_out
