@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -50,11 +51,17 @@ class TerminalView:
         grid = build_grid(e, self.max_features)
         if not grid.headings:
             return
+        # Columns are scarce, and long categories that every case shares would use them up.
+        shared = [row for row in grid.features if all(c.text == row.query for c in row.cells)]
+        grid = replace(grid, features=[row for row in grid.features if row not in shared])
         names, query, *cases = _columns(e, grid)
         room = options.max_width - _width(names, _NAME_WIDTH) - _width(query) - _GAP
         for page in _pages(cases, room):
             yield Text()
             yield _table([names, query, *page])
+        if shared:
+            values = ", ".join(f"{row.name} = {row.query}" for row in shared)
+            yield Text.assemble(("Same in all: ", "bold"), values)
         key = ""
         if any(cell.large for row in grid.features for cell in row.cells):
             key = f"* makes up {percent(LARGE_SHARE)} or more of {wording.share_name(e)}. "
@@ -72,7 +79,8 @@ def _columns(e: Explanation, grid: Grid) -> list[list[Text]]:
     names = top("", "id", Text("label"), "distance", "")
     names += [Text(row.name) for row in grid.features]
     names += [Text(row.name, "italic") for row in grid.metadata]
-    query = top("query", "", Text(wording.label_text(e, e.predicted_class) + "?"), "", "")
+    prediction = Text.assemble(wording.label_text(e, e.predicted_class), ("\n(predicted)", "dim"))
+    query = top("query", "", prediction, "", "")
     query += [Text(row.query, "bold") for row in rows]
     columns = [names, query]
     for place, heading in enumerate(grid.headings):

@@ -26,7 +26,9 @@ def summary(e: Explanation) -> str:
     lines += [_wrap(f"Note: {note}", "", _INDENT) for note in wording.notes(e)]
 
     headings = wording.headings(e)
-    for title, opposing in (("Nearest cases", False), ("Nearest cases of another label", True)):
+    shares = f", with shares of {wording.share_name(e)}" if e.comparison.measured else ""
+    key = f" (case vs query{shares})" if e.comparison.names else ""
+    for title, opposing in ((f"Nearest cases{key}", False), ("Nearest of another label", True)):
         if group := [heading for heading in headings if heading.opposing == opposing]:
             lines += ["", f"{title}:"]
             for heading in group:
@@ -39,20 +41,21 @@ def _case(e: Explanation, heading: wording.CaseHeading) -> list[str]:
     who = f"case {heading.id}: " if heading.id and not case.erased else ""
     marks = "".join(f" [{mark}]" for mark in heading.marks)
     lines = [f"  {heading.rank:<3} {who}{heading.label}, distance {heading.distance}{marks}"]
-    details = [_differences(e, heading.row), _agreements(e, heading.row)]
-    details.append(", ".join(f"{show(key)}: {show(item)}" for key, item in case.metadata.items()))
+    details = [*_differences(e, heading.row), _agreements(e, heading.row)]
+    if case.metadata:
+        fields = (f"{show(key)}={show(value)}" for key, value in case.metadata.items())
+        details.append(f"metadata: {', '.join(fields)}")
     return lines + [_wrap(detail, _INDENT, _INDENT + "  ") for detail in details if detail]
 
 
-def _differences(e: Explanation, row: int) -> str:
+def _differences(e: Explanation, row: int) -> list[str]:
     parts = []
     for part in e.comparison.of_case(row, LISTED_DIFFERENCES):
         if not part.agrees:
             query, value = wording.distinct(part.query, [part.value], 30)
-            of_what = "" if parts else f" of {wording.share_name(e)}"
-            share = f", {percent(part.share)}{of_what}" if part.share else ""
-            parts.append(f"{show(part.name, 40)} {value} (query {query}{share})")
-    return f"differs most in {'; '.join(parts)}" if parts else ""
+            share = f" ({percent(part.share)})" if part.share else ""
+            parts.append(f"{show(part.name, 40)}: {value} vs {query}{share}")
+    return parts
 
 
 def _agreements(e: Explanation, row: int) -> str:

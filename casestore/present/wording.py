@@ -138,10 +138,13 @@ def feature_selection(shown: int, total: int) -> str:
 
 
 def headings(e: Explanation) -> list[CaseHeading]:
-    """Introduce each neighbour, then each opposing case."""
+    """Introduce each neighbour, then each opposing case that is not a neighbour too."""
     listed = []
+    neighbor_ids = {case.id for case in e.neighbors} - {None}
     for row, case in enumerate(e.comparison.cases):
         opposing = row >= len(e.neighbors)
+        if opposing and case.id in neighbor_ids:
+            continue
         stance: Stance = "neutral"
         if e.scoring.task == "classification" and not case.erased:
             stance = "agrees" if case.label == e.predicted_class else "disagrees"

@@ -17,7 +17,8 @@ def draw_bars(figure: Figure, scene: Scene) -> None:
     count = len(scene.scales)
     columns = count if count <= 3 else min(6, math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
-    points_per_bar = figure.get_figheight() * 72 * 0.6 / rows / len(scene.traces)
+    # About two inches go to the title and legend.
+    points_per_bar = (figure.get_figheight() - 2) * 72 * 0.8 / rows / len(scene.traces)
     size = min(10.0, max(5.0, points_per_bar * 0.72))
     grid = figure.add_gridspec(rows, columns)
     for place, scale in enumerate(scene.scales):
@@ -42,9 +43,9 @@ def _panel(axes: Axes, scene: Scene, scale: Scale, size: float) -> None:
             axes.plot(0.05, row, trace.marker, color=trace.colour, ms=size / 2, transform=at_edge)
             differs = not scale.agrees[row]
             axes.text(
-                0.11, row, f"≠ {text}" if differs else text, transform=at_edge, va="center",
-                fontsize=size, color="black" if differs or trace.is_query else QUIET,
-                in_layout=False,
+                0.11, row, text, transform=at_edge, va="center",
+                color="black" if differs or trace.is_query else QUIET,
+                fontweight="bold" if differs else "normal", fontsize=size, in_layout=False,
             )  # fmt: skip
         return
 

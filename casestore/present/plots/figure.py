@@ -16,18 +16,20 @@ from casestore.present import wording
 from casestore.present.plots.bar import draw_bars
 from casestore.present.plots.parallel import draw_parallel
 from casestore.present.plots.radar import draw_radar
-from casestore.present.plots.scene import QUIET, Scene, build_scene
+from casestore.present.plots.scene import MOST_NEIGHBORS, QUIET, Scene, build_scene
 from casestore.present.values import counted
 
 if TYPE_CHECKING:
     from casestore.evidence.explanation import Explanation
 
-#: For each type: what draws it, how many features it has room for, and how to read it.
+#: For each type: what draws it, how many features fit at full size, and how to read it.
 _TYPES = {
-    "radar": (draw_radar, 16, "Each spoke has its own scale, written from the centre outwards."),
+    "radar": (draw_radar, 14, "Each spoke has its own scale, written from the centre outwards."),
     "bar": (draw_bars, 16, "Each panel has its own scale; the dotted line is the query."),
     "parallel": (draw_parallel, 30, "Each axis runs from the lowest to the highest value shown."),
 }
+#: In inches: the default height, and about how much of it the title and legend take.
+_FULL_HEIGHT, _FRAME = 8, 2
 _MARGIN = 0.15
 _LINE = 0.19
 
@@ -57,7 +59,7 @@ def draw(
         raise InputError(f"max_features is {max_features}. Give 1 or more, or leave it out.")
     if not len(e.feature_names):
         raise InputError("These cases have no features to plot. Use summary() or to_html().")
-    limit = max_features or _TYPES[plot_type][1]
+    limit = max_features or _room(plot_type, figsize[1], len(e.neighbors))
     scene = build_scene(e, limit, highlight_differences, show_distances)
     if plot_type == "radar" and len(scene.scales) < 3:
         plot_type = "bar"
@@ -81,6 +83,15 @@ def draw(
                 "Give a .png, .svg or .pdf file in a folder that exists."
             ) from error
     return figure
+
+
+def _room(plot_type: str, height: float, neighbors: int) -> int:
+    """Return how many features stay readable in a figure of this height."""
+    share = (height - _FRAME) / (_FULL_HEIGHT - _FRAME)
+    if plot_type == "bar":
+        # A panel grows with its bars, and the grid loses columns along with rows.
+        share = max(share * 6 / (min(neighbors, MOST_NEIGHBORS) + 1), 0) ** 1.2
+    return max(4, round(_TYPES[plot_type][1] * min(share, 1)))
 
 
 def _write(figure: Figure, inches_up: float, text: str, size: float, **style: str) -> None:

@@ -13,8 +13,11 @@ def draw_parallel(figure: Figure, scene: Scene) -> None:
     count = len(scene.scales)
     size = min(10.0, max(5.0, figure.get_figheight() * 72 * 0.45 / count))
     axes = figure.add_subplot()
-    any_missing = scene.places.min() == MISSING_PLACE
-    axes.set(xticks=[], xlim=(-0.26 if any_missing else -0.2, 1.2), ylim=(count - 0.5, -0.5))
+    # The values at both ends of each axis are written beside it.
+    longest = max(len(text) for scale in scene.scales for text in scale.ticks.values())
+    margin = 0.04 + longest * size * 0.0155 / figure.get_figwidth()
+    left = min(scene.places.min(), 0) - margin
+    axes.set(xticks=[], xlim=(left, 1 + margin), ylim=(count - 0.5, -0.5))
     axes.set_yticks(range(count), [scale.name for scale in scene.scales], fontsize=size + 1)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

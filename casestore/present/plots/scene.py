@@ -124,7 +124,7 @@ def _trace(heading: wording.CaseHeading, distances: bool) -> Trace:
     details = [f"case {shorten(heading.id, 14)}"] if heading.id else []
     details += [f"distance {heading.distance}"] if distances else []
     details += heading.marks
-    legend = f"{heading.rank} {shorten(heading.label, 20)}"
+    legend = f"{heading.rank}: {shorten(heading.label, 20)}"
     legend += f" ({', '.join(details)})" if details else ""
     marker = _MARKERS[heading.row % len(_MARKERS)]
     dashed = heading.stance == "disagrees"
