@@ -93,6 +93,13 @@ class Similarity(ABC):
         """Learn JSON-ready parameters from the cases, which come in chunks and can be re-read."""
         return {}
 
+    def resume(self, cases: Iterable[Rows], parameters: Parameters) -> None:  # noqa: B027
+        """Prepare to `transform` for a stored space, in place of `fit`.
+
+        Only a strategy with state that `parameters` cannot hold needs this, or reads the cases.
+        It raises `StaleSpaceError` if it cannot get that state back.
+        """
+
     @abstractmethod
     def transform(self, rows: Rows, parameters: Parameters) -> Points:
         """Place the rows."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import hashlib
 from collections import OrderedDict
+from dataclasses import dataclass
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
@@ -29,11 +30,20 @@ def fingerprint(value: Any) -> str:
     return _fingerprint(value, Snapshot())
 
 
+@dataclass
+class _Versioned:
+    version: str
+    models: list[Any]
+
+
 def versioned(version: str | None, *parts: Any) -> Any:
-    """An identity in which `version`, if given, stands for all but the recognisable models."""
+    """An identity in which `version`, if given, stands for functions and opaque objects.
+
+    Fitted models among the parts still count, so a refit is noticed under the same version.
+    """
     if version is None:
         return parts
-    return version, [part for part in parts if is_model(part) and try_fingerprint(part)]
+    return _Versioned(version, [part for part in parts if is_model(part)])
 
 
 def try_fingerprint(value: Any) -> str | None:
@@ -98,8 +108,9 @@ def _hash(*parts: Any) -> bytes:
 class _Hasher:
     """Hashes by content alone: never by address, sharing, set order or memory layout."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, *, versioned: bool = False) -> None:
         self._snapshot = snapshot
+        self._versioned = versioned
         self._seen: dict[int, tuple[Any, bytes]] = {}
         self._depth = 0
 
@@ -116,7 +127,9 @@ class _Hasher:
     def _digest_once(self, value: Any) -> bytes:
         kind = type(value)
         if kind is Unwatched:
-            return _Hasher(Snapshot()).digest(value.value)
+            return _Hasher(Snapshot(), versioned=self._versioned).digest(value.value)
+        if kind is _Versioned:
+            return _Hasher(self._snapshot, versioned=True).digest((value.version, value.models))
         if kind in (bytes, bytearray):
             return _hash(b"bytes", value)
         if kind in (np.ndarray, np.memmap) or isinstance(value, np.generic):
@@ -151,6 +164,8 @@ class _Hasher:
         return _hash(packed.dtype.str.encode(), shape, packed.reshape(-1).view(np.uint8))
 
     def _state(self, value: Any) -> Any:
+        if self._versioned and isinstance(value, type | FunctionType):
+            return value.__name__
         if isinstance(value, type):
             return class_state(value, self._snapshot)
         if isinstance(value, FunctionType):
@@ -171,6 +186,8 @@ class _Hasher:
         try:
             recipe: Any = reduce(value) if reduce else value.__reduce_ex__(4)
         except Exception as error:
+            if self._versioned:
+                return None
             raise _refusal(value, error) from error
         if isinstance(recipe, str):
             return recipe, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)

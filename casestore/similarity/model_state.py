@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,7 @@ _INCIDENTAL = frozenset({
     "n_jobs", "verbose", "verbosity", "memory", "warm_start",
     "_stop_words_id", "_optimizer", "_best_coefs", "_best_intercepts", "loss_curve_",
 })  # fmt: skip
+_HOOK = re.compile(r"_\w*_hook")
 _TRAINING_STATISTICS = frozenset({"impurity", "n_node_samples", "weighted_n_node_samples"})
 
 
@@ -77,8 +79,8 @@ def model_state(model: Any, snapshot: Snapshot) -> Any:
     if is_instance(model, "lightgbm", "LGBMModel") and model.__sklearn_is_fitted__():
         return model.booster_, getattr(model, "classes_", None)
     if _is_network(model):
-        state = {name: value for name, value in vars(model).items() if "_hook" not in name}
-        return state, list(state.get("_modules", ())), Unwatched(model.state_dict())
+        state = {name: value for name, value in vars(model).items() if not _HOOK.match(name)}
+        return state, list(state.get("_modules", ()))
     if "best_estimator_" in vars(model):
         return model.best_estimator_
     return _estimator_state(model, snapshot)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,7 @@ class Moments:
         if not self._started:
             self._start(values.shape[1])
             self._started = True
-        if values.shape[1] != len(self._count):
-            raise InputError(
-                f"The width changed from {len(self._count)} to {values.shape[1]} columns. "
-                "Every row must have the same width."
-            )
+        _check_width(values, len(self._count))
         if len(values):
             self._rows += len(values)
             self._make_room_for(values)
@@ -100,3 +97,27 @@ class Moments:
     def has_missing(self) -> NDArray[Any]:
         """Whether each column held a NaN."""
         return self._count < self._rows
+
+
+def standardisation(chunks: Iterable[NDArray[Any]]) -> dict[str, Any]:
+    """The JSON-ready parameters of `standardise` for these rows."""
+    moments = Moments()
+    for chunk in chunks:
+        moments.add(chunk)
+    return {"mean": moments.mean.tolist(), "scale": moments.scale.tolist()}
+
+
+def standardise(values: NDArray[Any], parameters: dict[str, Any]) -> NDArray[Any]:
+    """S(x) = (x - μ)/s for each column. NaN stays NaN."""
+    _check_width(values, len(parameters["mean"]))
+    centred = values - np.array(parameters["mean"], dtype=np.float64)
+    centred /= np.array(parameters["scale"], dtype=np.float64)
+    return centred
+
+
+def _check_width(values: NDArray[Any], width: int) -> None:
+    if values.shape[1] != width:
+        raise InputError(
+            f"The width changed from {width} to {values.shape[1]} columns. "
+            "Every row must get a vector of the same width."
+        )
