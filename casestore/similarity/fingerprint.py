@@ -8,6 +8,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
+from weakref import ReferenceType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -176,6 +177,8 @@ class _Hasher:
             return code_state(value)
         if isinstance(value, ModuleType):
             return value.__name__
+        if isinstance(value, ReferenceType):  # PyTorch's recurrent layers hold these
+            return value()
         if is_model(value):
             return model_state(value, self._snapshot)
         return data_state(value, self._snapshot) or self._pickled_state(value)

@@ -15,7 +15,7 @@ from casestore.similarity.snapshot import Snapshot
 
 # These differ between runs or processes and never affect an output.
 _INCIDENTAL = frozenset({
-    "n_jobs", "verbose", "verbosity", "memory", "warm_start",
+    "n_jobs", "n_threads", "verbose", "verbosity", "warm_start",
     "_stop_words_id", "_optimizer", "_best_coefs", "_best_intercepts", "loss_curve_",
 })  # fmt: skip
 _HOOK = re.compile(r"_\w*_hook")
@@ -81,7 +81,10 @@ def model_state(model: Any, snapshot: Snapshot) -> Any:
     if _is_network(model):
         state = {name: value for name, value in vars(model).items() if not _HOOK.match(name)}
         return state, list(state.get("_modules", ()))
-    if "best_estimator_" in vars(model):
+    if is_instance(model, "sklearn.pipeline", "Pipeline"):
+        return model.steps
+    is_search = is_instance(model, "sklearn.model_selection._search", "BaseSearchCV")
+    if is_search and hasattr(model, "best_estimator_"):
         return model.best_estimator_
     return _estimator_state(model, snapshot)
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import types
+import weakref
 
 import joblib
 import numpy as np
@@ -115,6 +116,7 @@ def test_a_network_is_recognised_by_its_methods():
     class Module:
         def __init__(self):
             self._parameters = {"weight": FakeTensor(np.ones(3))}
+            self._references = [weakref.ref(self._parameters["weight"])]
             self._forward_hooks = {}
 
         def state_dict(self):
