@@ -83,7 +83,15 @@ def narrow_numbers(cells: NDArray[Any]) -> NDArray[Any]:
 
 def arrow_frame(table: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     """Arrow data as a frame, without turning integers that have gaps into floats."""
-    return table.to_pandas(integer_object_nulls=True, ignore_metadata=True, use_threads=False)
+    frame = table.to_pandas(integer_object_nulls=True, ignore_metadata=True, use_threads=False)
+    for place, field in enumerate(table.schema):
+        if pa.types.is_nested(field.type) and not _is_vector(field.type):
+            frame.isetitem(place, objects(table.column(place).to_pylist()))
+    return frame
+
+
+def _is_vector(kind: pa.DataType) -> bool:
+    return hasattr(kind, "value_field") and pa.types.is_floating(kind.value_type)
 
 
 def check_index(values: Any, what: str, index: pd.Index | None) -> None:

@@ -196,7 +196,7 @@ def _cells(data: Any, schema: Schema, single: bool) -> tuple[Any, tuple[Any, ...
 def _holds_columns(data: Mapping[Any, Any], schema: Schema) -> bool:
     if schema.features:
         return bool(data) and all(isinstance(v, arrays.ROW_TYPES[:4]) for v in data.values())
-    return any(np.ndim(data.get(column.name)) == 2 for column in schema.embeddings)
+    return any(np.ndim(data.get(column.name, ())) == 2 for column in schema.embeddings)
 
 
 def _columns_frame(data: Mapping[Any, Any]) -> pd.DataFrame:

@@ -211,7 +211,7 @@ class _Digest:
         cells = [*batch.texts.T, *np.asarray(batch.metadata).T, batch.labels, batch.ids]
         for column, texts in zip(columns, cells, strict=True):
             if column and column.name in self._supplied:
-                self._update("texts", column.name, _joined(texts.tolist()))
+                self._update("texts", column.name, _joined(np.asarray(texts).tolist()))
 
     def hex(self) -> str:
         parts = sorted((*key, part.hexdigest()) for key, part in self._parts.items())

@@ -19,7 +19,7 @@ from casestore.errors import InputError
 from casestore.limits import MAX_CELL_BYTES, MAX_KEY_BYTES
 from casestore.schema import Column, ValueType
 
-NUMBER_TYPES = ("integer", "float", "decimal")
+NUMBER_TYPES: tuple[ValueType, ...] = ("integer", "float", "decimal")
 #: The types that are compared by difference, unless they are declared a category.
 ORDERED_TYPES = (*NUMBER_TYPES, "boolean", "date", "datetime", "duration")
 #: Every whole number below this is a float64.
