@@ -34,3 +34,7 @@ class VersionError(CaseStoreError):
 
 class StaleSpaceError(CaseStoreError):
     """A space no longer matches its model or its cases."""
+
+
+class AuditError(CaseStoreError):
+    """Sealed audit rows, or the seals themselves, are not as they were."""

@@ -12,3 +12,5 @@ MAX_KEY_BYTES = 1_000  # ids, labels and categories, which must fit a B-tree ent
 MAX_NAME_BYTES = 63  # a case set's name is also the name of its view
 MAX_CLASSES = 100_000
 MAX_COORDINATE = 1e16  # squared and summed over MAX_WIDTH, it still fits float32
+INDEXED_METADATA_COLUMNS = 16  # a filter on a later column may have to read every case
+SPARSE_WIDTH = 1_000_000_000  # pgvector's limit on a sparse vector

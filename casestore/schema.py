@@ -129,3 +129,8 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def slice(self, start: int, stop: int) -> Batch:
+        optional = self.embeddings, self.metadata, self.labels, self.ids
+        parts = (None if part is None else part[start:stop] for part in optional)
+        return Batch(self.numbers[start:stop], self.texts[start:stop], *parts)
