@@ -40,8 +40,8 @@ class Embeddings(Similarity):
         inputs: str | Sequence[str] | None = None,
         version: str | None = None,
     ) -> None:
-        self._precomputed = fn is None or isinstance(fn, str)
-        if not self._precomputed:
+        self.is_precomputed = fn is None or isinstance(fn, str)
+        if not self.is_precomputed:
             check_function("fn", fn)
         elif inputs is not None:
             raise InputError("inputs names what a function gets. Pass a function, or leave it out.")
@@ -50,12 +50,12 @@ class Embeddings(Similarity):
         self._inputs = inputs if inputs is None or isinstance(inputs, str) else _names(inputs)
 
     def identity(self) -> Any:
-        if self._precomputed:
+        if self.is_precomputed:
             return self.fn, self.version
         return versioned(self.version, self.fn), self._inputs
 
     def inputs(self, schema: Schema) -> list[str]:
-        if self._precomputed:
+        if self.is_precomputed:
             return [self._embedding_column(schema)]
         if self._inputs is None:
             return schema.feature_names
@@ -78,7 +78,7 @@ class Embeddings(Similarity):
 
     def transform(self, rows: Rows, parameters: Parameters) -> Points:
         names = self.inputs(rows.schema)
-        if self._precomputed:
+        if self.is_precomputed:
             return Points(as_vectors(rows.column(names[0]), len(rows), f"Column {names[0]!r}"))
         values = self._values(rows)
         sliceable = getattr(values, "iloc", values)

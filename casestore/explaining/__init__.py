@@ -1,0 +1,1 @@
+"""From rows and a model to explanations: the work behind `CaseExplainer`."""

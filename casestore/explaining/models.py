@@ -1,0 +1,33 @@
+"""Knowing which model made a prediction, for calibrations and saved explanations."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any
+
+from casestore.errors import InputTypeError
+from casestore.similarity.fingerprint import ChangeWatch
+
+_REMEMBERED = 8
+
+
+class ModelFingerprints:
+    """Hashes each model once, and again after a refit."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Any, ChangeWatch | None, str]] = {}
+
+    def of(self, model: Any) -> str | None:
+        if model is None:
+            return None
+        # Each look at `clf.predict` makes a new object.
+        model = getattr(model, "__self__", model)
+        known = self._known.get(id(model))
+        if known is None or (known[1] is not None and known[1].changed()):
+            try:
+                watch = ChangeWatch(model)
+                known = model, watch, watch.fingerprint
+            except InputTypeError:
+                known = model, None, f"unidentified-{uuid.uuid4().hex}"
+            self._known = dict([*self._known.items()][-_REMEMBERED:]) | {id(model): known}
+        return known[2]

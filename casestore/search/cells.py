@@ -1,0 +1,98 @@
+"""The arithmetic of the cell index: sketches, centres and blocks. It knows no database."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDEST_SKETCH = 96
+_SAMPLE_PER_CELL = 24
+_LLOYD_ROUNDS = 5
+_BLOCK_BYTES = 8000  # a block must fit a page
+_BLOCK_ENTRIES = 64
+
+
+def cell_count(cases: int) -> int:
+    return max(round(math.sqrt(cases)), 1)
+
+
+def sample_size(cases: int) -> int:
+    return min(cases, max(_SAMPLE_PER_CELL * cell_count(cases), 4000))
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A sketch is a vector's leading principal components, then the norm of the rest.
+
+    The components are orthonormal, so the distance between two sketches is at most that between
+    their vectors.
+    """
+
+    origin: NDArray[Any]
+    components: NDArray[Any]
+
+    @classmethod
+    def fit(cls, sample: NDArray[Any], rng: np.random.Generator) -> Projection:
+        origin = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = sample - origin
+        centred /= max(float(np.abs(centred).max()), 1e-30)
+        # Subspace iteration: far cheaper than a full decomposition, and any basis is exact.
+        basis = rng.standard_normal((sample.shape[1], min(sample.shape[1], WIDEST_SKETCH + 16)))
+        for _ in range(3):
+            basis = np.linalg.qr((centred.T @ (centred @ basis.astype(np.float32))).astype(float))[
+                0
+            ]
+        scores = (centred @ basis.astype(np.float32)).astype(float)
+        variances, rotation = np.linalg.eigh(scores.T @ scores)
+        explained = np.cumsum(variances[::-1]) / max(float(np.square(centred).sum()), 1e-30)
+        # Sketch widths are multiples of 16, which suits vector instructions.
+        count = next((m for m in (15, 31, 47, 63) if explained[m - 1] > 0.97), WIDEST_SKETCH - 1)
+        return cls(origin, (basis @ rotation[:, ::-1][:, :count]).T.astype(np.float32))
+
+    def sketch(self, vectors: NDArray[Any]) -> NDArray[Any]:
+        rest = vectors - self.origin
+        leading = rest @ self.components.T
+        rest -= leading @ self.components
+        return np.column_stack([leading, np.linalg.norm(rest, axis=1)])
+
+
+def fit_centres(sample: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[Any]:
+    """k-means from a random start, which gives dense regions more cells."""
+    centres = np.unique(rng.permutation(sample)[:count], axis=0)
+    for _ in range(_LLOYD_ROUNDS):
+        cells = nearest_centres(sample, centres)
+        order = np.argsort(cells, kind="stable")
+        _, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
+        sums = np.add.reduceat(sample[order], starts, dtype=np.float64)
+        centres = (sums / sizes[:, None]).astype(np.float32)
+    return centres
+
+
+def nearest_centres(sketches: NDArray[Any], centres: NDArray[Any]) -> NDArray[Any]:
+    """The smallest |c|² - 2·x·c, in float32; the search allows for that rounding."""
+    weights = np.vstack([-2 * centres.T, np.einsum("ij,ij->i", centres, centres)])
+    step = max(1_000_000 // len(centres), 256)  # scores that stay in the processor's cache
+    cells = np.empty(len(sketches), np.int32)
+    padded = np.ones((step, len(weights)), np.float32)
+    scores = np.empty((step, len(centres)), np.float32)
+    for start in range(0, len(sketches), step):
+        rows = len(part := sketches[start : start + step])
+        padded[:rows, :-1] = part
+        np.matmul(padded[:rows], weights, out=scores[:rows])
+        cells[start : start + rows] = scores[:rows].argmin(axis=1)
+    return cells
+
+
+def block_ends(groups: NDArray[Any], sketch_width: int) -> NDArray[Any]:
+    """Cuts each run of equal `groups` into even blocks; block i is ends[i]:ends[i + 1]."""
+    most = min(_BLOCK_ENTRIES, (_BLOCK_BYTES - 1100) // (4 * sketch_width + 12))
+    starts = np.flatnonzero(np.diff(groups, prepend=groups[0] - 1))
+    sizes = np.diff(starts, append=len(groups))
+    blocks = -(-sizes // most)
+    run = np.repeat(np.arange(len(starts)), blocks)
+    number = np.arange(len(run)) - np.repeat(np.cumsum(blocks) - blocks, blocks)
+    return np.append(starts[run] + number * sizes[run] // blocks[run], len(groups))
