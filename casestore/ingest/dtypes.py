@@ -31,7 +31,9 @@ def typed_column(column: Column, values: Any, *, keep_unseen: bool = True) -> An
     if dtype is not None:
         narrow = narrowed(values, dtype)
         return narrow if narrow.dtype == dtype else values.astype(np.float64)
-    if column.dtype != "object" and (column.dtype != "str" or _has_str_dtype()):
+    if not column.dtype.startswith(("object", "interval", "period")) and (
+        column.dtype != "str" or _has_str_dtype()
+    ):
         try:
             return pd.array(values, dtype=column.dtype)
         except (TypeError, ValueError, OverflowError):

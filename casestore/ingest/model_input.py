@@ -163,6 +163,9 @@ def _must_retype(column: Any, dtype: Any, library: str) -> bool:
     """A user's own frame is left alone, except where the model would misread it."""
     if column is None:
         return False
+    own = dtype.categories.dtype if isinstance(dtype, pd.CategoricalDtype) else dtype
+    if isinstance(own, pd.IntervalDtype | pd.PeriodDtype):  # stored only as their text
+        return False
     if column.levels is not None:
         return True
     if isinstance(dtype, pd.CategoricalDtype):

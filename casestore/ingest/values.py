@@ -34,7 +34,7 @@ _LEADING_ZERO = re.compile(r"0\d")
 _TAG = "$type"
 # In order of precedence: a bool is an int, a timedelta64 an integer and a datetime a date.
 _TYPES: tuple[tuple[Any, ValueType], ...] = (
-    (str, "text"),
+    ((str, pd.Interval, pd.Period), "text"),
     ((bool, np.bool_), "boolean"),
     ((timedelta, np.timedelta64), "duration"),
     ((int, np.integer), "integer"),
@@ -151,7 +151,7 @@ def _storable(column: Column, text: str) -> bytes:
 def _write(column: Column, value: Any) -> str:
     match column.type:
         case "text":
-            return str.__str__(value) if isinstance(value, str) else _scalar_text(column, value)
+            return _write_text(column, value)
         case "integer" | "float" | "decimal":
             return _number_text(column, value)
         case "boolean":
@@ -178,10 +178,14 @@ def _write(column: Column, value: Any) -> str:
     return json.dumps(plain, ensure_ascii=False, sort_keys=True)
 
 
-def _scalar_text(column: Column, value: Any) -> str:
+def _write_text(column: Column, value: Any) -> str:
+    if isinstance(value, str):
+        return str.__str__(value)  # the content of an enum member, not its name
     own_type = type_of(value)
     if own_type == "json":
         raise TypeError
+    if own_type == "text":
+        return str(value)
     zone = "UTC" if getattr(value, "tzinfo", None) else None
     return _write(Column(column.name, column.role, own_type, timezone=zone), value)
 
@@ -250,14 +254,13 @@ def _to_json(column: Column, value: Any) -> Any:
         return None
     own_type = type_of(value)
     if own_type == "text":
-        _storable(column, value)
-        return value
+        return _storable(column, _write_text(column, value)).decode()
     if own_type in ("boolean", "integer", "float"):
         _number_text(column, value)  # refuses infinities
         return value.item() if isinstance(value, np.generic) else value
     if own_type != "json":
         zone = {"zone": "UTC"} if getattr(value, "tzinfo", None) else {}
-        return {_TAG: own_type, "value": _scalar_text(column, value), **zone}
+        return {_TAG: own_type, "value": _write_text(column, value), **zone}
     if isinstance(value, list | np.ndarray):
         return [_to_json(column, item) for item in value]
     if isinstance(value, tuple):

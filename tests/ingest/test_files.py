@@ -64,7 +64,8 @@ def test_words_and_codes_stay_as_typed(load):
         ("x;y\n1.234;a\n", "line 2.*decimal"),
         ("x,y\n1,a\ninf,b\n", "line 3.*infinite"),
         ('x,y\n1,a\n2,"b\n3,c\n', "line 3.*quote"),
-        ("x,y\n1,a\n2,b,c\n3,a\n", "line 3.*3 fields"),
+        ("x,y\n1,a\n2,b,c\n3,a\n", "line 3.*field count is 3"),
+        ("1,5,n\n2,6,y\n3,7,n\n", "no header.*names"),
         ("1,a\n2,b\n", "no header.*names"),
         (b"x,y\n1,caf\xe9\n", "encoding"),
     ],
@@ -83,3 +84,8 @@ def test_options_settle_what_content_cannot(load):
         **options,
     )
     assert (batch.numbers[0].tolist(), batch.labels[0]) == ([1234, 19754], "é")
+
+
+def test_quoted_json_numbers_are_numbers_only_in_features(load):
+    (batch,) = load('{"x": "1.5", "y": "1"}\n{"x": "2", "y": "01"}\n', "t.jsonl")
+    assert (batch.numbers.tolist(), batch.labels.tolist()) == ([[1.5], [2]], ["1", "01"])

@@ -91,3 +91,10 @@ def test_predictions_are_matched_by_position():
         read_aligned([1, 0, 1], 2, "predictions", None)
     with pytest.raises(InputError, match="index"):
         read_aligned(pd.Series([1, 0], [1, 0]), 2, "predictions", pd.RangeIndex(2))
+
+
+def test_binned_columns_are_categories_and_reach_the_model_unchanged():
+    binned = pd.DataFrame({"band": pd.cut(X["size"], [-1, 5, 20])})
+    rows = read_queries(binned[:1], table_of(binned).schema, single=True)
+    assert rows.samples.tolist() == [["(-1, 5]"]]
+    pd.testing.assert_frame_equal(rows.for_model(lambda rows: 0), binned[:1])

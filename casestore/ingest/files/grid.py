@@ -69,8 +69,8 @@ class GridSource(Source):
         self.nameless = self.header.nameless
         self._surveys: dict[str, Survey] = {}
         if titles := self.header.titles:
-            first = next(filter(None, rows[0]))
-            self.notes.append(f"Skipped {titles} title rows above the table, from {show(first)}.")
+            first, rows_word = next(filter(None, rows[0])), "row" if titles == 1 else "rows"
+            self.notes.append(f"Skipped the title ({titles} {rows_word}), from {show(first)}.")
 
     @abstractmethod
     def rows(self) -> Iterator[Row]:
@@ -95,8 +95,8 @@ class GridSource(Source):
             return cells
         if any(cells[len(fields) :]) or any(fields[len(cells) :]):
             raise InputError(
-                f"{self.title}, {self.unit} {number}: it has {len(cells)} fields, but the table "
-                f"has {len(fields)}, from {show(cells[0])}; complete or remove the row, and quote "
+                f"{self.title}, {self.unit} {number}: the field count is {len(cells)}, the "
+                f"table's {len(fields)}; complete or remove the row, and quote "
                 "values that contain the separator"
             )
         return (cells + [""] * len(fields))[: len(fields)]

@@ -56,8 +56,10 @@ def find_header(
     else:
         start = next((n for n in full if len(rows[n]) == width), start)
     header = list(rows[start])
-    numbers = [cell for cell in header if _NUMBER.fullmatch(cell)]
-    if numbers and not any(found.values()):
+    # A complete row with numbers is data, even if a cell below it spells an expected name.
+    suspects = [row for row in rows[:start] if sum(map(bool, row)) == len(used) > 2]
+    suspects += [] if any(found.values()) else [header]
+    if numbers := [cell for row in suspects for cell in row if _NUMBER.fullmatch(cell)]:
         raise InputError(
             f"{title} seems to have no header, as its first row holds the number {numbers[0]!r}; "
             f"give its {len(used)} column names with the names option"

@@ -18,11 +18,12 @@ from casestore.ingest.arrays import arrow_frame, stack_rows
 from casestore.ingest.convert import CellError, as_strings
 from casestore.ingest.files.grid import decide_types
 from casestore.ingest.files.reading import open_text, reading
-from casestore.ingest.files.spellings import DATES
+from casestore.ingest.files.spellings import DATES, NUMBERS
 from casestore.ingest.files.survey import Survey
 from casestore.ingest.names import refuse_repeats
 from casestore.ingest.options import LoadOptions, listed
 from casestore.ingest.sources import Request, Source, SpooledSource, chunk_rows
+from casestore.ingest.values import NUMBER_TYPES
 from casestore.schema import Column
 
 _PARQUET_BUFFER_BYTES = 2**16
@@ -96,11 +97,12 @@ class JsonSource(SpooledSource):
         return f"line {line}" if line > 0 else f"item {-line}"
 
     def settle(self, requests: Mapping[str, Request]) -> dict[str, Column]:
-        """JSON has no dates, so find them among the columns that hold only text."""
+        """Find dates, and features whose numbers are quoted, among the columns of text."""
         surveys = {
             name: Survey(name, request, self._options)
             for name, request in requests.items()
             if request.type in (None, "date", "datetime")
+            or (request.role == "feature" and request.type in ("number", *NUMBER_TYPES))
         }
         start = 0
         for frame in super().chunks(list(surveys)):
@@ -110,11 +112,10 @@ class JsonSource(SpooledSource):
                 else:
                     surveys[name].observe(cells, start)
             start += len(frame)
-        self._surveys = {
-            name: survey
-            for name, survey in surveys.items()
-            if 2 * sum(survey.counts[kind] for kind in DATES) > survey.counts.total()
-        }
+        for name, survey in surveys.items():
+            kinds = DATES + NUMBERS if survey.request.role == "feature" else DATES
+            if 2 * sum(survey.counts[kind] for kind in kinds) > survey.counts.total():
+                self._surveys[name] = survey
         return decide_types(self, self._surveys, ".")
 
     def chunks(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:

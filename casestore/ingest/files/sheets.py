@@ -25,7 +25,7 @@ class SheetSource(GridSource):
             with CalamineWorkbook.from_path(str(path)) as book:
                 names = book.sheet_names
                 name = _choose_sheet(book, options.sheet, expected)
-                self._sheet = book.get_sheet_by_name(name)
+                self._sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         except CalamineError as error:
             raise InputError(
                 f"cannot read {path.name}: {error}; save it again as xlsx, without a password"
@@ -43,7 +43,7 @@ def _choose_sheet(book: Any, wanted: str | int | None, expected: Sequence[str]) 
     if wanted is None:
 
         def fit(name: str) -> tuple[int, bool]:
-            rows = head(_rows(book.get_sheet_by_name(name)))
+            rows = head(_rows(book.get_sheet_by_name(name, load_merged_cells=False)))
             return max((count_expected(r, expected) for r in rows[:20]), default=0), len(rows) > 1
 
         return max(names, key=fit) if len(names) > 1 else names[0]

@@ -208,7 +208,7 @@ class Survey:
         if self.family != "text" and self.markers:
             spelled = ", ".join(map(repr, self.markers))
             notes.append(
-                f"{self.name!r}: read {spelled} as missing in {self.markers.total():,} rows."
+                f"{self.name!r}: read {spelled} as missing ({self.markers.total():,} in all)."
             )
         if self.family == "number" and self._units:
             notes.append(f"{self.name!r}: read as numbers, without the {min(self._units)}.")
