@@ -41,6 +41,10 @@ def nulls(rows: int) -> pa.Array:
     return pa.nulls(rows, pa.large_binary())
 
 
+def null_unless(present: NDArray[Any], column: pa.Array) -> pa.Array:
+    return pc.if_else(present, column, None)
+
+
 def vectors(matrix: NDArray[Any]) -> pa.Array:
     return _fixed(_vector_words(matrix, with_length=False))
 
@@ -56,7 +60,7 @@ def sparse_vectors(places: NDArray[Any], values: NDArray[Any]) -> pa.Array:
     header = np.zeros((len(places), 3), ">i4")
     header[:, 0], header[:, 1] = SPARSE_WIDTH, counts
     entries = _ragged(places[present].astype(">i4"), ends), _ragged(values[present], ends)
-    return pc.if_else(counts > 0, _join(_fixed(header), *entries), None)
+    return null_unless(counts > 0, _join(_fixed(header), *entries))
 
 
 def number_arrays(element_type: int, matrix: NDArray[Any]) -> pa.Array:
@@ -68,11 +72,9 @@ def grouped_numbers(element_type: int, values: NDArray[Any], ends: NDArray[Any])
     """Row i is the array of values[ends[i]:ends[i + 1]]."""
     elements = np.empty(len(values), [("size", ">i4"), ("value", values.dtype.newbyteorder(">"))])
     elements["size"], elements["value"] = values.itemsize, values
-    return _arrays(element_type, elements, ends)
-
-
-def grouped_vectors(vector_type: int, matrix: NDArray[Any], ends: NDArray[Any]) -> pa.Array:
-    return _arrays(vector_type, _vector_words(matrix, with_length=True), ends)
+    header = np.tile(np.frombuffer(array_header(element_type, 0), ">i4"), (len(ends) - 1, 1))
+    header[:, 3] = np.diff(ends)
+    return _join(_fixed(header), _ragged(elements, ends))
 
 
 def text_arrays(matrix: NDArray[Any] | None, rows: int) -> pa.Array:
@@ -128,12 +130,6 @@ def _vector_words(matrix: NDArray[Any], *, with_length: bool) -> NDArray[Any]:
     words.view(">i4")[:, : len(header)] = header
     words[:, len(header) :] = matrix
     return words
-
-
-def _arrays(element_type: int, elements: NDArray[Any], ends: NDArray[Any]) -> pa.Array:
-    header = np.tile(np.frombuffer(array_header(element_type, 0), ">i4"), (len(ends) - 1, 1))
-    header[:, 3] = np.diff(ends)
-    return _join(_fixed(header), _ragged(elements, ends))
 
 
 def _fixed(items: NDArray[Any]) -> pa.Array:

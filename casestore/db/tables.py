@@ -169,7 +169,8 @@ table(
     "blocks", "",
     required("space", Integer), required("cell", Integer),
     required("inner_radius", Double), required("outer_radius", Double), optional("label", Text),
-    required("keys", ARRAY(Integer)), required("sketches", ARRAY(VECTOR())),
+    *(optional(f"sketch_{number}", VECTOR()) for number in range(1, 17)),
+    required("keys", ARRAY(Integer)),
     sa.Index("blocks_by_shell", "space", "cell", "outer_radius", "inner_radius"),
 )
 table(

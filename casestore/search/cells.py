@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-WIDEST_SKETCH = 96
+WIDEST_SKETCH = 96  # so that a block fits a page
+SKETCHES_PER_BLOCK = 16
 _SAMPLE_PER_CELL = 24
 _LLOYD_ROUNDS = 5
-_BLOCK_BYTES = 8000  # a block must fit a page
-_BLOCK_ENTRIES = 64
 
 
 def cell_count(cases: int) -> int:
@@ -87,12 +86,11 @@ def nearest_centres(sketches: NDArray[Any], centres: NDArray[Any]) -> NDArray[An
     return cells
 
 
-def block_ends(groups: NDArray[Any], sketch_width: int) -> NDArray[Any]:
+def block_ends(groups: NDArray[Any]) -> NDArray[Any]:
     """Cuts each run of equal `groups` into even blocks; block i is ends[i]:ends[i + 1]."""
-    most = min(_BLOCK_ENTRIES, (_BLOCK_BYTES - 1100) // (4 * sketch_width + 12))
     starts = np.flatnonzero(np.diff(groups, prepend=groups[0] - 1))
     sizes = np.diff(starts, append=len(groups))
-    blocks = -(-sizes // most)
+    blocks = -(-sizes // SKETCHES_PER_BLOCK)
     run = np.repeat(np.arange(len(starts)), blocks)
     number = np.arange(len(run)) - np.repeat(np.cumsum(blocks) - blocks, blocks)
     return np.append(starts[run] + number * sizes[run] // blocks[run], len(groups))

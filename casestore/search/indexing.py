@@ -18,6 +18,7 @@ _LONGEST_TAIL = 32
 _LONGEST_GRAPH_TAIL = 10_000
 _MOST_LABELS = 32  # with more, blocks of one label each would be too small
 _CELLS_PER_READ = 4_000_000
+_BLOCKS_PER_COPY = 4000
 
 
 class Indexer:
@@ -140,26 +141,32 @@ class Indexer:
 
         if filled:
             # The bits of a positive float sort as the float does.
-            order = np.argsort(
-                groups[:filled].astype(np.int64) << 32 | radii[:filled].view(np.int32)
-            )
-            ends = cells.block_ends(groups[order], centres.shape[1])
-            names = np.array([None, *labels], object)
-            for first in range(0, len(ends) - 1, 2000):
-                bounds = ends[first : first + 2001]
-                rows, local = order[bounds[0] : bounds[-1]], bounds - bounds[0]
-                cell, code = np.divmod(groups[rows[local[:-1]]], _MOST_LABELS + 1)
-                columns = {
-                    "space": binary.integers(np.full(len(cell), self._space)),
-                    "cell": binary.integers(cell + 1),
-                    "inner_radius": binary.floats(radii[rows[local[:-1]]]),
-                    "outer_radius": binary.floats(radii[rows[local[1:] - 1]]),
-                    "label": binary.texts(names[code]),
-                    "keys": binary.grouped_numbers(INT4, keys[rows], local),
-                    "sketches": binary.grouped_vectors(self._vector_type, sketches[rows], local),
-                }
-                binary.copy_rows(self._connection, "blocks", columns)
+            by_shell = groups[:filled].astype(np.int64) << 32 | radii[:filled].view(np.int32)
+            order = np.argsort(by_shell)
+            ends = cells.block_ends(groups[order])
+            for first in range(0, len(ends) - 1, _BLOCKS_PER_COPY):
+                bounds = ends[first : first + _BLOCKS_PER_COPY + 1]
+                rows = order[bounds[0] : bounds[-1]]
+                entries = keys[rows], groups[rows], radii[rows], sketches[rows]
+                self._copy_blocks(labels, bounds - bounds[0], *entries)
         self._connection.execute(
             "UPDATE casestore_data.spaces SET indexed_through = covered_through WHERE id = %s",
             [self._space],
         )
+
+    def _copy_blocks(self, labels: list[str], ends: NDArray[Any], *entries: NDArray[Any]) -> None:
+        keys, groups, radii, sketches = entries
+        firsts, lasts = ends[:-1], ends[1:] - 1
+        cell, code = np.divmod(groups[firsts], _MOST_LABELS + 1)
+        columns = {
+            "space": binary.integers(np.full(len(cell), self._space)),
+            "cell": binary.integers(cell + 1),
+            "inner_radius": binary.floats(radii[firsts]),
+            "outer_radius": binary.floats(radii[lasts]),
+            "label": binary.texts(np.array([None, *labels], object)[code]),
+            "keys": binary.grouped_numbers(INT4, keys, ends),
+        }
+        for slot in range(cells.SKETCHES_PER_BLOCK):
+            column = binary.vectors(sketches[np.minimum(firsts + slot, lasts)])
+            columns[f"sketch_{slot + 1}"] = binary.null_unless(firsts + slot <= lasts, column)
+        binary.copy_rows(self._connection, "blocks", columns)

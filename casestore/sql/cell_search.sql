@@ -21,13 +21,66 @@ BEGIN
     RETURN q;
 END $$;
 
+CREATE FUNCTION casestore_internal.gap(by_l1 boolean, a @vector@.vector, b @vector@.vector)
+RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN by_l1 THEN @vector@.l1_distance(a, b) ELSE @vector@.l2_distance(a, b) END
+$$;
+
+-- The blocks of one cell that reach into a shell around its centre, with the distance to each
+-- sketch. Sixteen columns cost a third of what unnesting an array does. `by_l1` is a constant
+-- wherever this is inlined, so that only one of the two distances is set up for each call.
+CREATE FUNCTION casestore_internal.measured_blocks(
+    by_l1 boolean, s @vector@.vector, space integer, cell integer, low float8, high float8,
+    labels text[], not_label text
+) RETURNS TABLE (keys integer[], gaps float8[]) LANGUAGE sql STABLE AS $$
+    SELECT b.keys, ARRAY[
+        casestore_internal.gap(by_l1, b.sketch_1, s), casestore_internal.gap(by_l1, b.sketch_2, s),
+        casestore_internal.gap(by_l1, b.sketch_3, s), casestore_internal.gap(by_l1, b.sketch_4, s),
+        casestore_internal.gap(by_l1, b.sketch_5, s), casestore_internal.gap(by_l1, b.sketch_6, s),
+        casestore_internal.gap(by_l1, b.sketch_7, s), casestore_internal.gap(by_l1, b.sketch_8, s),
+        casestore_internal.gap(by_l1, b.sketch_9, s), casestore_internal.gap(by_l1, b.sketch_10, s),
+        casestore_internal.gap(by_l1, b.sketch_11, s), casestore_internal.gap(by_l1, b.sketch_12, s),
+        casestore_internal.gap(by_l1, b.sketch_13, s), casestore_internal.gap(by_l1, b.sketch_14, s),
+        casestore_internal.gap(by_l1, b.sketch_15, s), casestore_internal.gap(by_l1, b.sketch_16, s)]
+    FROM casestore_data.blocks b
+    WHERE b.space = $3 AND b.cell = $4 AND b.outer_radius >= low AND b.inner_radius <= high
+        AND (b.label = not_label OR b.label <> ALL (labels)) IS NOT TRUE
+    OFFSET 0
+$$;
+
 -- Whether no case of a cell can lie within `reach`. Each case is nearer to its own centre than to
 -- the query's nearest, so it lies beyond the plane halfway between the two.
 CREATE FUNCTION casestore_internal.beyond_plane(
-    gap float8, nearest_gap float8, between_centres float8, reach float8, norm float8, slack float8
+    gap float8, nearest_gap float8, between_centres float8, reach float8, rounding float8
 ) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
-    SELECT (gap - nearest_gap) * (gap + nearest_gap)
-        > 2 * reach * between_centres + slack * (norm + gap + reach) * (norm + gap + reach) + 1e-30
+    SELECT gap * gap - nearest_gap * nearest_gap > 2 * reach * between_centres + rounding
+$$;
+
+-- The sketches within `reach` in these cells, nearest first.
+CREATE FUNCTION casestore_internal.sketches_within(
+    by_l1 boolean, sketch @vector@.vector, space integer, labels text[], not_label text,
+    cells integer[], cell_gaps float8[], reach float8, slack float8
+) RETURNS TABLE (keys integer[], gaps float8[]) LANGUAGE sql STABLE AS $$
+    SELECT array_agg(near.key), array_agg(near.gap) FROM (
+        SELECT e.key, e.gap FROM (
+            SELECT unnest(b.keys) AS key, unnest(b.gaps) AS gap
+            FROM (SELECT unnest(cells) AS cell, unnest(cell_gaps) AS gap) c,
+                casestore_internal.measured_blocks(by_l1, sketch, space, c.cell,
+                    c.gap * (1 - slack) - reach, (c.gap + reach) * (1 + slack), labels, not_label) b
+            WHERE reach >= ANY (b.gaps)
+        ) e
+        WHERE e.gap <= reach ORDER BY e.gap
+    ) near
+$$;
+
+-- The gap of the n-th nearest sketch in one cell.
+CREATE FUNCTION casestore_internal.nth_gap(
+    by_l1 boolean, sketch @vector@.vector, space integer, labels text[], not_label text,
+    cell integer, n bigint
+) RETURNS TABLE (gap float8) LANGUAGE sql STABLE AS $$
+    SELECT unnest(b.gaps) FROM casestore_internal.measured_blocks(
+        by_l1, sketch, space, cell, 0, 'Infinity', labels, not_label) b
+    ORDER BY 1 OFFSET n - 1 LIMIT 1
 $$;
 
 -- Searches the indexed cases. It gives up, with NULL, rather than look up more than `budget`.
@@ -36,71 +89,96 @@ CREATE FUNCTION casestore_internal.search_cells(
     centres @vector@.vector[], budget integer
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    unbounded CONSTANT float8 := 1e100;
     total integer := cardinality(centres);
     sketch @vector@.vector := q.sketch;
     norm float8 := @vector@.vector_norm(sketch);
     slack float8 := (@vector@.vector_dims(sketch) + 4) * 6e-7::float8;
+    is_whole boolean := @vector@.vector_dims(sketch) = q.width;
     -- L1 between rotated sketches bounds nothing; between whole vectors it is the tighter bound.
-    by_l1 boolean := q.metric = 'manhattan' AND @vector@.vector_dims(sketch) = q.width;
-    listed integer := 0;  -- how many of the nearest cells are in the next two arrays
+    by_l1 boolean := is_whole AND q.metric = 'manhattan';
+    all_gaps float8[] := ARRAY(SELECT @vector@.l2_distance(unnest(centres), sketch));
+    nearest_gap float8 := (SELECT min(g.gap) FROM (SELECT unnest(all_gaps) AS gap) g);
+    nearest integer := array_position(all_gaps, nearest_gap);
+    nearest_centre @vector@.vector := centres[nearest];
+    -- Whether the nearest sketches are the nearest eligible cases, unless some were deleted.
+    is_plain boolean := is_whole AND q.predicate IS NULL AND q.leaf IS NULL;
+    wanted integer := CASE WHEN is_plain THEN q.k ELSE q.first_slice END
+        + coalesce(cardinality(q.excluded), 0);
+    reach float8;
+    probed integer;  -- how many of the nearest cells to read
+    farthest float8;
+    rounding float8;
     cells integer[];
     cell_gaps float8[];
-    done integer := 0;
-    upto integer;
-    reach float8;
     keys integer[];
     gaps float8[];
 BEGIN
-    WHILE done < total LOOP
-        reach := least(best.reach, 1e100);
-        -- Until k cases are found, widen the probe; then take all that is left in one sweep.
-        upto := CASE WHEN best.reach = 'Infinity' THEN least(4 * done + 1, total) ELSE total END;
-        IF upto = total AND listed > 0 AND casestore_internal.beyond_plane(
-            cell_gaps[listed], cell_gaps[1], cell_gaps[listed] + cell_gaps[1], reach, norm, slack
-        ) THEN
-            upto := listed;
-        ELSIF upto > listed THEN
-            listed := CASE WHEN upto > 32 THEN total ELSE least(32, total) END;
+    -- A guess at the k-th distance. If it proves too short, the loop goes round again.
+    IF by_l1 THEN
+        SELECT * INTO reach FROM casestore_internal.nth_gap(
+            true, sketch, q.space, q.labels, q.not_label, nearest, wanted);
+    ELSE
+        SELECT * INTO reach FROM casestore_internal.nth_gap(
+            false, sketch, q.space, q.labels, q.not_label, nearest, wanted);
+    END IF;
+    probed := CASE WHEN is_plain AND reach IS NOT NULL THEN total ELSE 4 END;
+    reach := coalesce(
+        reach * (1 + 2 * casestore_internal.rounding(q.width)) + 3e-7 * q.norm + 2 * q.sketch_error,
+        unbounded);
+
+    LOOP
+        IF probed < total THEN
             SELECT array_agg(c.cell), array_agg(c.gap) INTO cells, cell_gaps FROM (
-                SELECT generate_series(1, total) AS cell,
-                    @vector@.l2_distance(unnest(centres), sketch) AS gap
-                ORDER BY 2, 1 LIMIT listed
+                SELECT generate_series(1, total) AS cell, unnest(all_gaps) AS gap
+                ORDER BY 2 LIMIT probed
             ) c;
+        ELSE
+            -- Two centres are at most the sum of their gaps apart, which rules out most cells.
+            rounding := 4 * slack * (norm + nearest_gap + 3 * reach) ^ 2 + 1e-30;
+            farthest := reach + sqrt((nearest_gap + reach) ^ 2 + rounding);
+            SELECT array_agg(c.cell), array_agg(c.gap) INTO cells, cell_gaps
+            FROM (SELECT generate_series(1, total) AS cell, unnest(all_gaps) AS gap) c
+            WHERE c.gap <= farthest AND NOT casestore_internal.beyond_plane(c.gap, nearest_gap,
+                @vector@.l2_distance(centres[c.cell], nearest_centre), reach, rounding);
+        END IF;
+        IF by_l1 THEN
+            SELECT * INTO keys, gaps FROM casestore_internal.sketches_within(
+                true, sketch, q.space, q.labels, q.not_label, cells, cell_gaps, reach, slack);
+        ELSE
+            SELECT * INTO keys, gaps FROM casestore_internal.sketches_within(
+                false, sketch, q.space, q.labels, q.not_label, cells, cell_gaps, reach, slack);
         END IF;
 
-        SELECT array_agg(near.key), array_agg(near.gap) INTO keys, gaps FROM (
-            SELECT s.key, s.gap FROM (
-                SELECT e.key, CASE WHEN by_l1 THEN @vector@.l1_distance(e.sketch, q.sketch)
-                    ELSE @vector@.l2_distance(e.sketch, q.sketch) END AS gap
-                FROM (
-                    SELECT unnest(b.keys) AS key, unnest(b.sketches) AS sketch
-                    FROM (
-                        SELECT unnest(cells[done + 1 : upto]) AS cell,
-                            unnest(cell_gaps[done + 1 : upto]) AS gap
-                    ) c, LATERAL (
-                        SELECT b.keys, b.sketches FROM casestore_data.blocks b
-                        WHERE b.space = q.space AND b.cell = c.cell
-                            AND b.outer_radius >= c.gap * (1 - slack) - reach
-                            AND b.inner_radius <= (c.gap + reach) * (1 + slack)
-                            AND (b.label = q.not_label OR b.label <> ALL (q.labels)) IS NOT TRUE
-                        OFFSET 0
-                    ) b
-                    WHERE NOT casestore_internal.beyond_plane(c.gap, cell_gaps[1],
-                        @vector@.l2_distance(centres[c.cell], centres[cells[1]]),
-                        reach, norm, slack)
-                ) e
-            ) s
-            WHERE s.gap <= reach ORDER BY s.gap
-        ) near;
-
-        budget := budget - coalesce(cardinality(keys), 0);
-        IF budget < 0 THEN
-            RETURN NULL;
-        ELSIF keys IS NOT NULL THEN
+        IF keys IS NOT NULL THEN
+            budget := budget - cardinality(keys);
+            IF budget < 0 THEN
+                RETURN NULL;
+            END IF;
             best := casestore_internal.rank_candidates(q, best, keys, gaps);
         END IF;
-        EXIT WHEN reach < 1e100;
-        done := upto;
+        EXIT WHEN probed >= total AND least(best.reach, unbounded) <= reach;
+        -- Until k cases are found, widen the probe; then take all that is in reach in one sweep.
+        probed := CASE WHEN best.reach < unbounded THEN total
+            WHEN reach < unbounded THEN 4 ELSE 4 * probed END;
+        reach := least(best.reach, unbounded);
     END LOOP;
     RETURN best;
+END $$;
+
+-- `gone` is ascending.
+CREATE FUNCTION casestore_internal.erase_sketches(space_id integer, gone integer[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE (
+        SELECT format('UPDATE casestore_data.blocks b SET %s, keys = ARRAY(
+                SELECT CASE WHEN u.key NOT IN (SELECT unnest($2)) THEN u.key END
+                FROM unnest(b.keys) u(key))
+            WHERE b.space = $1 AND casestore_internal.holds_any(b.keys, $2)',
+            string_agg(format('sketch_%1$s = CASE WHEN b.keys[%1$s] NOT IN (SELECT unnest($2))
+                THEN b.sketch_%1$s END', n), ', '))
+        FROM generate_series(1, 16) n)
+    USING space_id, gone;
+    DELETE FROM casestore_data.blocks b
+    WHERE b.space = space_id AND array_remove(b.keys, NULL) = '{}';
 END $$;

@@ -3,11 +3,7 @@
 CREATE FUNCTION casestore_internal.erase_from_space(space_id integer, gone integer[])
 RETURNS void LANGUAGE sql AS $$
     SELECT casestore_internal.drop_graph(space_id);
-    UPDATE casestore_data.blocks b SET (keys, sketches) = (
-        SELECT coalesce(array_agg(e.key), '{}'), coalesce(array_agg(e.sketch), '{}')
-        FROM unnest(b.keys, b.sketches) e(key, sketch) WHERE e.key NOT IN (SELECT unnest(gone)))
-    WHERE b.space = space_id AND casestore_internal.holds_any(b.keys, gone);
-    DELETE FROM casestore_data.blocks b WHERE b.space = space_id AND b.keys = '{}';
+    SELECT casestore_internal.erase_sketches(space_id, gone);
     UPDATE casestore_data.leaves l
     SET keys = ARRAY(SELECT u.key FROM unnest(l.keys) u(key) WHERE u.key NOT IN (SELECT unnest(gone)))
     WHERE l.space = space_id AND casestore_internal.holds_any(l.keys, gone);

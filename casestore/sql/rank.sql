@@ -44,6 +44,24 @@ LANGUAGE sql STABLE AS $$
     FROM casestore_data.points p WHERE p.space = $2
 $$;
 
+-- The eligible cases among `keys`, nearest first.
+-- Given a constant `metric`, the planner keeps only its branch, which is quicker to set up.
+CREATE FUNCTION casestore_internal.ranked_points(
+    metric text, q casestore_internal.query, keys integer[], bound float8
+) RETURNS TABLE (keys integer[], distances float8[], labels text[]) LANGUAGE sql STABLE AS $$
+    SELECT array_agg(r.key), array_agg(r.distance), array_agg(r.label) FROM (
+        SELECT m.key, m.distance, m.label FROM (
+            SELECT * FROM casestore_internal.measured_points(
+                $1, q.space, q.width, q.vector, q.sparse, q.sparse_mass, q.norm) p
+            WHERE p.key = ANY ($3) AND (p.key = ANY (q.excluded)
+                OR p.label = q.not_label OR p.label <> ALL (q.labels)
+                OR p.leaf <> q.leaf OR p.leaf = q.not_leaf) IS NOT TRUE
+            OFFSET 0
+        ) m
+        WHERE m.distance <= bound ORDER BY m.distance, m.position
+    ) r
+$$;
+
 -- Merges candidates into the best so far. `gaps`, if given, are ascending lower bounds on their
 -- distances: candidates are read in growing slices, until the rest are out of reach.
 CREATE FUNCTION casestore_internal.rank_candidates(
@@ -66,20 +84,14 @@ BEGIN
         END IF;
         slice := slice || best.keys;
 
-        SELECT array_agg(r.key), array_agg(r.distance), array_agg(r.label)
-        INTO best.keys, best.distances, best.labels
-        FROM (
-            SELECT m.key, m.distance, m.label FROM (
-                SELECT * FROM casestore_internal.measured_points(
-                    q.metric, q.space, q.width, q.vector, q.sparse, q.sparse_mass, q.norm) p
-                WHERE p.key = ANY (slice)
-                    AND (p.key = ANY (q.excluded) OR p.label = q.not_label
-                        OR p.label <> ALL (q.labels)
-                        OR p.leaf <> q.leaf OR p.leaf = q.not_leaf) IS NOT TRUE
-                OFFSET 0
-            ) m
-            WHERE m.distance <= best.bound ORDER BY m.distance, m.position
-        ) r;
+        CASE q.metric
+        WHEN 'euclidean' THEN SELECT * INTO best.keys, best.distances, best.labels
+            FROM casestore_internal.ranked_points('euclidean', q, slice, best.bound);
+        WHEN 'proximity' THEN SELECT * INTO best.keys, best.distances, best.labels
+            FROM casestore_internal.ranked_points('proximity', q, slice, best.bound);
+        ELSE SELECT * INTO best.keys, best.distances, best.labels
+            FROM casestore_internal.ranked_points(q.metric, q, slice, best.bound);
+        END CASE;
 
         IF cardinality(best.keys) >= q.k THEN
             best.bound := best.distances[q.k]

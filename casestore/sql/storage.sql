@@ -4,7 +4,12 @@
 ALTER TABLE casestore_data.points SET (toast_tuple_target = 8160),
     ALTER vector SET STORAGE EXTERNAL, ALTER sparse SET STORAGE EXTERNAL;
 ALTER TABLE casestore_data.blocks SET (toast_tuple_target = 8160),
-    ALTER keys SET STORAGE PLAIN, ALTER sketches SET STORAGE PLAIN;
+    ALTER keys SET STORAGE PLAIN;
+DO $$ BEGIN
+    EXECUTE (SELECT 'ALTER TABLE casestore_data.blocks '
+        || string_agg(format('ALTER sketch_%s SET STORAGE PLAIN', n), ', ')
+        FROM generate_series(1, 16) n);
+END $$;
 ALTER TABLE casestore_data.leaves SET (toast_tuple_target = 8160), ALTER keys SET STORAGE EXTERNAL;
 ALTER TABLE casestore_data.cell_indexes
     ALTER centres SET STORAGE EXTERNAL, ALTER components SET STORAGE EXTERNAL;
