@@ -25,6 +25,8 @@ from casestore.search.filters import ids_json, json_value
 if TYPE_CHECKING:
     import pandas as pd
 
+    from casestore.checking import CheckReport
+
 
 class CaseSet:
     """A case set, as the store's login may see it. Get one from `CaseStore.load` or `store[name]`.
@@ -61,6 +63,11 @@ class CaseSet:
     def version(self) -> int | None:
         """A number that rises with each change to the cases; None except for the owner."""
         return self._listed("version")
+
+    @property
+    def max_k(self) -> int | None:
+        """The most cases per query that this role's policy allows; None without a policy."""
+        return self._listed("max_k")
 
     @property
     def schema(self) -> Schema:
@@ -126,6 +133,29 @@ class CaseSet:
         return int(
             self._link.value("SELECT facts FROM casestore.read_ticket(%s)", [ticket])["count"]
         )
+
+    def check(
+        self,
+        against: Any = None,
+        *,
+        k: int | None = None,
+        end_user: str | None = None,
+        purpose: str | None = None,
+        **file_options: Any,
+    ) -> CheckReport:
+        """Look for suspect labels, conflicting duplicates and isolated cases. Audited.
+
+        Args:
+            against: Test rows, or their file, to search for among the cases.
+            k: How many neighbours judge each case: 10, or fewer if the policy says so.
+            end_user: On whose behalf; recorded in the audit as a claim.
+            purpose: Why; recorded likewise.
+            file_options: How to read that file, as in `CaseStore.load`.
+        """
+        from casestore.checking import check
+
+        claims = _claims(end_user, purpose or "check")
+        return check(self, against, k, self._listed("cases_per_day"), claims, file_options)
 
     def delete(self, ids: Any) -> int:
         """Take cases out of every search, and return how many there were.

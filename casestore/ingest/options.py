@@ -25,6 +25,8 @@ class LoadOptions:
     #: A mapping from name to an (n, width) array, or names of columns that hold lists.
     embeddings: Any = None
     task: Task | None = None
+    #: What provenance records as the source, in place of the file's name or the kind of object.
+    source: str | None = None
 
     #: The column names of a file without a header.
     names: Sequence[str] | None = None

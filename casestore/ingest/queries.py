@@ -107,9 +107,7 @@ class Queries:
         def cut(rows: Any) -> Any:
             return None if rows is None else getattr(rows, "iloc", rows)[start:stop]
 
-        whole = self.batch
-        parts = (whole.texts, whole.embeddings, whole.metadata, whole.labels, whole.ids)
-        batch = Batch(cut(whole.numbers), *map(cut, parts))
+        batch = self.batch.slice(start, stop)
         return Queries(self.schema, batch, self.layout, cut(self.cells), cut(self.sparse))
 
 

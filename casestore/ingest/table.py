@@ -21,6 +21,7 @@ from casestore.ingest.roles import Input, assign_roles
 from casestore.ingest.sources import FrameSource, Source, memory_source
 from casestore.ingest.values import EXACT_INTEGERS, NUMBER_TYPES, show, to_text
 from casestore.limits import MAX_CELL_BYTES, MAX_CLASSES, MAX_METADATA_BYTES
+from casestore.present.values import printable
 from casestore.schema import Batch, Column, Schema
 
 __all__ = ["LoadOptions", "Table", "open_table"]
@@ -29,6 +30,8 @@ __all__ = ["LoadOptions", "Table", "open_table"]
 def open_table(data: Any, options: LoadOptions, stored: Schema | None = None) -> Table:
     """Read enough of the data to know its schema. `stored` is the schema of an earlier load."""
     source = _open_source(data, options, stored)
+    if options.source is not None:
+        source.title = printable(str(options.source))
     roles = assign_roles(source, options, stored)
     return Table(source, roles.inputs, decide_schema(source, roles, options, stored))
 

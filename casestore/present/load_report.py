@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
-from casestore.present.values import printable
+from casestore.present.values import counted, printable
 from casestore.schema import Column, Schema
 
 _MOST_LISTED = 12
@@ -38,6 +39,10 @@ class LoadReport:
     class_counts: dict[Any, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, width: int | None = None) -> str:
+        """The summary, with its lines wrapped if a width is given."""
         outcomes = {
             "added": self.added,
             "updated": self.updated,
@@ -47,16 +52,19 @@ class LoadReport:
         outcome = ", ".join(f"{count:,} {what}" for what, count in outcomes.items() if count)
         if self.is_preview:
             outcome = "nothing stored"
-        lines = [f"{self.case_set}: read {self.rows:,} rows from {self.source}; {outcome}."]
-        lines += schema_lines(self.schema, self.class_counts)
-        lines += [f"Note: {note}" for note in self.notes]
-        return "\n".join(map(printable, lines))
+        read = f"read {counted(self.rows, 'row')} from {self.source}"
+        lines = [wrapped("", f"{self.case_set}: {read}; {outcome or 'nothing changed'}.", width)]
+        lines += schema_lines(self.schema, self.class_counts, width)
+        lines += [wrapped("Note: ", note, width) for note in self.notes]
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return f"<LoadReport: {self.rows} rows, {self.added} added, {self.updated} updated>"
 
 
-def schema_lines(schema: Schema, class_counts: dict[Any, int]) -> list[str]:
+def schema_lines(
+    schema: Schema, class_counts: dict[Any, int], width: int | None = None
+) -> list[str]:
     """The columns grouped by how they are used, then the classes."""
     groups: dict[str, list[str]] = {}
     for column in sorted(schema.columns, key=lambda column: column.role != "feature"):
@@ -64,8 +72,21 @@ def schema_lines(schema: Schema, class_counts: dict[Any, int]) -> list[str]:
         groups.setdefault(column_kind(column, schema), []).append(column.name + weight)
     if class_counts:
         groups["classes"] = [f"{label} ({count:,})" for label, count in class_counts.items()]
-    width = max(map(len, groups))
-    return [f"  {kind:<{width}}  {_listed(names)}" for kind, names in groups.items()]
+    margin = max(map(len, groups))
+    return [wrapped(f"  {kind:<{margin}}  ", _listed(groups[kind]), width) for kind in groups]
+
+
+def wrapped(lead: str, text: str, width: int | None) -> str:
+    """Printable text that hangs from its lead."""
+    if width is None:
+        return lead + printable(text)
+    return textwrap.fill(
+        printable(text),
+        max(width, len(lead) + 20),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_on_hyphens=False,
+    )
 
 
 def column_kind(column: Column, schema: Schema) -> str:

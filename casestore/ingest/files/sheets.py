@@ -55,7 +55,7 @@ def _choose_sheet(book: Any, wanted: str | int | None, expected: Sequence[str]) 
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
-    rows = sheet.iter_rows() if sheet.height else ()
+    rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
     return filled_rows(enumerate(([_text(cell) for cell in row] for row in rows), 1))
 
 
@@ -63,7 +63,7 @@ def _text(cell: Any) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     if not isinstance(cell, float):
-        return str(cell)
+        return str(getattr(cell, "value", cell))  # an error cell reads as shown, such as #DIV/0!
     if cell.is_integer() and abs(cell) < EXACT_INTEGERS:
         return str(int(cell))
     # A fourth decimal keeps a true number such as 1.234 from looking like grouped digits.

@@ -1,0 +1,50 @@
+"""Labels in a file that are no class of the cases, or are one in another spelling."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from casestore.cli.failures import tell
+from casestore.ingest.values import show
+
+_MOST_MESSAGES = 5
+
+
+def spellings(labels: Iterable[Any]) -> dict[Any, list[Any]]:
+    """Labels grouped by what they are apart from letter case, spacing and a final dot."""
+    groups = defaultdict(list)
+    for label in labels:
+        groups[_essence(label)].append(label)
+    return dict(groups)
+
+
+def _essence(label: Any) -> Any:
+    return " ".join(label.casefold().split()).rstrip(".") if isinstance(label, str) else label
+
+
+class ClassMatcher:
+    """Reads `Yes.` as the class `yes`, where only one class fits, and says so once."""
+
+    def __init__(self, classes: Iterable[Any]) -> None:
+        self._known = set(classes)
+        self._spellings = spellings(self._known)
+        self._told: set[str] = set()
+
+    def matched(self, labels: pd.Series, *, are_truths: bool) -> list[Any]:
+        present = labels.dropna().unique().tolist() if self._known else ()
+        meant = {}
+        for label in (label for label in present if label not in self._known):
+            fitting = self._spellings.get(_essence(label), ())
+            if len(fitting) == 1:
+                meant[label] = fitting[0]
+                self._tell(f"note: reading the label {show(label)} as {show(fitting[0])}.")
+            elif are_truths:
+                self._tell(f"warning: no case has the true label {show(label)}.")
+        return [meant.get(label, label) for label in labels.tolist()]
+
+    def _tell(self, message: str) -> None:
+        if message not in self._told and len(self._told) < _MOST_MESSAGES:
+            self._told.add(message)
+            tell(message)
