@@ -96,10 +96,11 @@ def _later_load(
             [load_id, catalogue.columns_json(additions)],
         )
     report = LoadReport(name, table.source, table.schema, table.notes)
+    absent = [table.schema.metadata.index(column) + 1 for column in table.absent_metadata]
     for batch in _counted(table, report):
         for start in range(0, len(batch), _ROWS_PER_MERGE):
             part = batch.slice(start, start + _ROWS_PER_MERGE)
-            cases.merge_cases(connection, link.type_ids.case, load_id, part)
+            cases.merge_cases(connection, link.type_ids.case, load_id, part, absent)
     _finish(link, connection, load_id, table, report)
     if link.is_owner and (report.added or report.updated):
         case_set = catalogue.describe(connection, name)

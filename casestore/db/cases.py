@@ -28,11 +28,13 @@ def copy_cases(connection: Connection, case_set: int, batch: Batch, position: in
     binary.copy_rows(connection, "cases", {name: column for name, (_, column) in fields.items()})
 
 
-def merge_cases(connection: Connection, case_type: int, load: int, batch: Batch) -> None:
+def merge_cases(
+    connection: Connection, case_type: int, load: int, batch: Batch, absent_slots: list[int]
+) -> None:
     """Hand rows to the server, which gives them their keys. It needs no right to any table."""
     fields = _fields(batch, 0, np.zeros(len(batch), int))
     rows = binary.record_array(case_type, list(fields.values()))
-    connection.execute("SELECT casestore.merge_cases(%s, %s)", [load, rows])
+    connection.execute("SELECT casestore.merge_cases(%s, %s, %s)", [load, rows, absent_slots])
 
 
 def _fields(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from psycopg.adapt import AdaptersMap, Dumper
 from psycopg.pq import Format
 
-INT4, TEXT, FLOAT4, FLOAT8 = 23, 25, 700, 701
+INT2, INT4, TEXT, FLOAT4, FLOAT8 = 21, 23, 25, 700, 701
 INT4_ARRAY, TEXT_ARRAY, FLOAT4_ARRAY, FLOAT8_ARRAY = 1007, 1009, 1021, 1022
 
 

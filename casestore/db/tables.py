@@ -162,6 +162,7 @@ table(
 table(
     "cell_indexes", "space",
     part_of("space"), required("centres", ARRAY(VECTOR())),
+    required("cells_by_key", ARRAY(SmallInteger), "'{}'"),
     optional("origin", VECTOR()), optional("components", ARRAY(VECTOR())),
 )
 # Sketches of one cell, and of one label if there are few, in a range of distances to its centre.

@@ -176,7 +176,7 @@ def _match_stored(
             "Supply what is missing, and name new columns in metadata= or ignore=."
         )
     source.notes += [f"{name!r} is not in the case set and was ignored." for name in unmatched]
-    source.notes += [f"Metadata {name!r} is absent; it is empty in these rows." for name in absent]
+    source.notes += [f"Metadata {name!r} is absent; new cases have none." for name in absent]
     for name, place in places.items():
         rest[place].name, rest[place].role = name, columns[name].role
     return [rest[place] for place in places.values()] + given

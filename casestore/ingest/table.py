@@ -67,6 +67,8 @@ class Table:
         self.content_hash = ""
         self._source = source
         self._inputs = {item.name: item for item in inputs}
+        #: The case set's metadata columns that this table does not supply.
+        self.absent_metadata = [c for c in schema.metadata if c.name not in self._inputs]
 
     def batches(self) -> Iterator[Batch]:
         digest = _Digest(self.schema, list(self._inputs))

@@ -239,10 +239,9 @@ class Builder:
             "position": binary.integers(chunk.positions[part]),
             "label": binary.texts(np.asarray(chunk.batch.labels)[part]),
         }
-        if placed.vectors is not None:
-            columns["vector"] = binary.vectors(placed.vectors)
-            if placed.leaves is not None:
-                columns["leaf"] = binary.integers(placed.leaves[:, 0])
+        columns["vector"] = binary.vectors(placed.vectors)
+        if placed.leaves is not None and self._recipe.strategy.kind == "groups":
+            columns["leaf"] = binary.integers(placed.leaves[:, 0])
         if placed.sparse_places is not None and placed.sparse_values is not None:
             columns["sparse"] = binary.sparse_vectors(placed.sparse_places, placed.sparse_values)
         binary.copy_rows(self._connection, "points", columns)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from casestore.db import binary
 from casestore.db.connection import Connection, fetch, fetch_value
-from casestore.db.parameters import INT4, Encoded, TypeIds
+from casestore.db.parameters import INT2, INT4, Encoded, TypeIds
 from casestore.search import cells
 
 _SMALLEST_INDEXED = 200  # fewer cases are scanned faster
@@ -32,6 +32,8 @@ class Indexer:
             FROM casestore_data.spaces WHERE id = %s""",
             [space],
         )
+        if self._kind == "leaves":
+            self._width = min(self._width, cells.WIDEST_SKETCH)
 
     def maintain(self) -> None:
         """Index the tail; start afresh once the changes amount to the size at the last build."""
@@ -51,7 +53,7 @@ class Indexer:
             WHERE id = %s""",
             [self._size if is_large else 0, *space],
         )
-        if is_large and self._kind != "leaves":
+        if is_large:
             self._indexed = 0
             self._write_blocks(*self._fit())
         run("SELECT casestore_internal.measure_spacing(%s)", space)
@@ -75,7 +77,8 @@ class Indexer:
             components = binary.vector_array(self._vector_type, projection.components)
         centres = cells.fit_centres(sample, cells.cell_count(self._size), rng)
         self._connection.execute(
-            "INSERT INTO casestore_data.cell_indexes VALUES (%s, %s, %s, %s)",
+            """INSERT INTO casestore_data.cell_indexes (space, centres, origin, components)
+            VALUES (%s, %s, %s, %s)""",
             [self._space, binary.vector_array(self._vector_type, centres), origin, components],
         )
         return projection, centres
@@ -149,6 +152,13 @@ class Indexer:
                 rows = order[bounds[0] : bounds[-1]]
                 entries = keys[rows], groups[rows], radii[rows], sketches[rows]
                 self._copy_blocks(labels, bounds - bounds[0], *entries)
+        by_key = np.zeros((1, self._last_key - self._indexed), np.int16)
+        by_key[0, keys[:filled] - self._indexed - 1] = groups[:filled] // (_MOST_LABELS + 1) + 1
+        self._connection.execute(
+            """UPDATE casestore_data.cell_indexes SET cells_by_key = cells_by_key || %s::smallint[]
+            WHERE space = %s""",
+            [Encoded(binary.number_arrays(INT2, by_key)[0].as_py()), self._space],
+        )
         self._connection.execute(
             "UPDATE casestore_data.spaces SET indexed_through = covered_through WHERE id = %s",
             [self._space],

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from casestore.errors import InputError
 from casestore.limits import MAX_COORDINATE, MAX_WIDTH, SPARSE_WIDTH
+from casestore.search.cells import WIDEST_SKETCH
 from casestore.similarity import Points, Rows, Similarity
 from casestore.similarity.base import Parameters
 
 
 @dataclass(slots=True)
 class Placed:
-    #: float32; None for a forest.
-    vectors: NDArray[Any] | None
+    #: float32; for a forest, a sketch of the leaves.
+    vectors: NDArray[Any]
     sparse_places: NDArray[Any] | None
     sparse_values: NDArray[Any] | None
     #: The places of each row's leaves: one column for a tree, or one per tree for a forest.
@@ -25,9 +26,9 @@ class Placed:
     width: int
 
     def take(self, rows: Any) -> Placed:
-        parts = self.vectors, self.sparse_places, self.sparse_values, self.leaves
-        vectors, places, values, leaves = (None if part is None else part[rows] for part in parts)
-        return Placed(vectors, places, values, leaves, self.width)
+        parts = self.sparse_places, self.sparse_values, self.leaves
+        places, values, leaves = (None if part is None else part[rows] for part in parts)
+        return Placed(self.vectors[rows], places, values, leaves, self.width)
 
 
 def place(
@@ -41,7 +42,9 @@ def place(
     if strategy.kind != "vectors":
         leaves = _leaf_places(strategy, _matrix(strategy, points.leaves, len(rows), "leaves"))
     if leaves is not None and strategy.kind == "leaves":
-        placed = Placed(None, leaves, np.ones(leaves.shape, np.float32), leaves, leaves.shape[1])
+        # Leaves of unequal parity differ, so the squared gap is at most the trees that disagree.
+        sketch = (leaves[:, :WIDEST_SKETCH] & 1).astype(np.float32)
+        placed = Placed(sketch, leaves, np.ones(leaves.shape, np.float32), leaves, leaves.shape[1])
     else:
         vectors = _matrix(strategy, points.vectors, len(rows), "vectors")
         _check_range(strategy, vectors)

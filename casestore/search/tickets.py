@@ -41,11 +41,10 @@ def neighbor_request(
     if isinstance(queries, list):
         ids = json.dumps(queries)
     else:
-        if queries.vectors is not None:
-            vectors = binary.vector_array(link.type_ids.vector, queries.vectors)
-            if queries.leaves is not None:
-                places = queries.leaves[:, 0].tolist()
-                leaves = encoded_array(INT4, [place.to_bytes(4) for place in places])
+        vectors = binary.vector_array(link.type_ids.vector, queries.vectors)
+        if queries.leaves is not None and space.metric != "proximity":
+            places = queries.leaves[:, 0].tolist()
+            leaves = encoded_array(INT4, [place.to_bytes(4) for place in places])
         if queries.sparse_places is not None and queries.sparse_values is not None:
             column = binary.sparse_vectors(queries.sparse_places, queries.sparse_values)
             sparses = encoded_array(link.type_ids.sparsevec, column.to_pylist())

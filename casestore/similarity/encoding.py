@@ -26,7 +26,7 @@ from casestore.similarity.standardise import Moments
 
 FIRST_CATEGORY_PLACE = 2 * MAX_WIDTH  # the places before it are the features' spare ones
 _DENSE_CATEGORIES = 64  # per feature, the most frequent
-_SMALLEST_SPREAD = 1e-15  # squares of smaller differences vanish in float32
+_SMALLEST_SPAN = 1e-15  # squares of smaller differences vanish in float32
 
 
 @dataclass
@@ -163,8 +163,12 @@ def fit_encoder(
     counts: dict[int, Counter[str | None]] = {
         slot: Counter() for slot, column in enumerate(schema.text_columns) if column.categorical
     }
+    low, high = np.full((2, len(schema.number_columns)), np.nan)
     for batch in cases:
         moments.add(batch.numbers)
+        if not scaled:
+            low = np.fmin(low, np.fmin.reduce(batch.numbers))
+            high = np.fmax(high, np.fmax.reduce(batch.numbers))
         for slot, counter in counts.items():
             counter.update(batch.texts[:, slot].tolist())
 
@@ -196,7 +200,8 @@ def fit_encoder(
                 found = new_place(wants_dense=rank < _DENSE_CATEGORIES)
                 known[text] = next(sparse) if found is None else found
     if not scaled and len(numbers) == len(codings):
-        _refuse_vanishing([(coding.name, scale[slot] * coding.weight) for slot, coding in numbers])
+        spans = np.nan_to_num(high - low)
+        _refuse_vanishing([(spans[slot] * c.weight, c.name) for slot, c in numbers])
     return FeatureEncoder(schema, list(codings.values()), max(width, 1))
 
 
@@ -225,11 +230,10 @@ def _blank_codings(schema: Schema, names: Sequence[str]) -> dict[str, Coding]:
     return {c.name: Coding(c.name, c.weight, MAX_WIDTH + n) for n, c in enumerate(columns)}
 
 
-def _refuse_vanishing(spreads: list[tuple[str, float]]) -> None:
-    # A constant column has the scale 1, and no say in this.
-    varying = [(spread, name) for name, spread in spreads if spread not in (0, 1)]
-    if varying and max(varying)[0] < _SMALLEST_SPREAD and all(s != 1 for _, s in spreads):
+def _refuse_vanishing(spans: list[tuple[float, str]]) -> None:
+    span, name = max(spans, default=(0, ""))
+    if 0 < span < _SMALLEST_SPAN:
         raise InputError(
-            f"The values of {max(varying)[1]!r} differ by about {max(varying)[0]:.0e}, too little "
-            "to measure unscaled. Keep scale_data=True, or change their unit."
+            f"The values of {name!r} differ by at most {span:.0e}, too little to measure unscaled. "
+            "Keep scale_data=True, or change their unit."
         )

@@ -56,20 +56,22 @@ CREATE FUNCTION casestore_internal.beyond_plane(
     SELECT gap * gap - nearest_gap * nearest_gap > 2 * reach * between_centres + rounding
 $$;
 
--- The sketches within `reach` in these cells, nearest first.
+-- The sketches within `reach` in these cells, nearest first. An earlier round gave those within
+-- `seen_reach` in the cells nearer than `seen_gap`.
 CREATE FUNCTION casestore_internal.sketches_within(
     by_l1 boolean, sketch @vector@.vector, space integer, labels text[], not_label text,
-    cells integer[], cell_gaps float8[], reach float8, slack float8
+    cells integer[], cell_gaps float8[], reach float8, slack float8,
+    seen_gap float8, seen_reach float8
 ) RETURNS TABLE (keys integer[], gaps float8[]) LANGUAGE sql STABLE AS $$
     SELECT array_agg(near.key), array_agg(near.gap) FROM (
         SELECT e.key, e.gap FROM (
-            SELECT unnest(b.keys) AS key, unnest(b.gaps) AS gap
+            SELECT unnest(b.keys) AS key, unnest(b.gaps) AS gap, c.gap < seen_gap AS is_seen
             FROM (SELECT unnest(cells) AS cell, unnest(cell_gaps) AS gap) c,
                 casestore_internal.measured_blocks(by_l1, sketch, space, c.cell,
                     c.gap * (1 - slack) - reach, (c.gap + reach) * (1 + slack), labels, not_label) b
-            WHERE reach >= ANY (b.gaps)
+            WHERE reach >= ANY (b.gaps) AND (c.gap >= seen_gap OR reach > seen_reach)
         ) e
-        WHERE e.gap <= reach ORDER BY e.gap
+        WHERE e.gap <= reach AND NOT (e.is_seen AND e.gap <= seen_reach) ORDER BY e.gap
     ) near
 $$;
 
@@ -83,10 +85,22 @@ CREATE FUNCTION casestore_internal.nth_gap(
     ORDER BY 1 OFFSET n - 1 LIMIT 1
 $$;
 
+-- The gaps, with NULL for the cells that hold none of the keys.
+CREATE FUNCTION casestore_internal.gaps_of_cells_with(space_id integer, keys integer[], gaps float8[])
+RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    cells_by_key smallint[]
+        := (SELECT i.cells_by_key FROM casestore_data.cell_indexes i WHERE i.space = space_id);
+BEGIN
+    RETURN ARRAY(
+        SELECT CASE WHEN c.cell::smallint IN (SELECT cells_by_key[unnest(keys)]) THEN c.gap END
+        FROM (SELECT generate_subscripts(gaps, 1) AS cell, unnest(gaps) AS gap) c);
+END $$;
+
 -- Searches the indexed cases. It gives up, with NULL, rather than look up more than `budget`.
 CREATE FUNCTION casestore_internal.search_cells(
     q casestore_internal.query, best casestore_internal.ranking,
-    centres @vector@.vector[], budget integer
+    centres @vector@.vector[], scope casestore_internal.scope, budget integer
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
 DECLARE
     unbounded CONSTANT float8 := 1e100;
@@ -94,7 +108,7 @@ DECLARE
     sketch @vector@.vector := q.sketch;
     norm float8 := @vector@.vector_norm(sketch);
     slack float8 := (@vector@.vector_dims(sketch) + 4) * 6e-7::float8;
-    is_whole boolean := @vector@.vector_dims(sketch) = q.width;
+    is_whole boolean := @vector@.vector_dims(sketch) = q.width AND q.metric <> 'proximity';
     -- L1 between rotated sketches bounds nothing; between whole vectors it is the tighter bound.
     by_l1 boolean := is_whole AND q.metric = 'manhattan';
     all_gaps float8[] := ARRAY(SELECT @vector@.l2_distance(unnest(centres), sketch));
@@ -107,6 +121,9 @@ DECLARE
         + coalesce(cardinality(q.excluded), 0);
     reach float8;
     probed integer;  -- how many of the nearest cells to read
+    seen_gap float8 := 0;
+    seen_reach float8 := 0;
+    pool integer[];
     farthest float8;
     rounding float8;
     cells integer[];
@@ -122,7 +139,7 @@ BEGIN
         SELECT * INTO reach FROM casestore_internal.nth_gap(
             false, sketch, q.space, q.labels, q.not_label, nearest, wanted);
     END IF;
-    probed := CASE WHEN is_plain AND reach IS NOT NULL THEN total ELSE 4 END;
+    probed := CASE WHEN reach IS NULL THEN 2 WHEN is_plain THEN total ELSE 4 END;
     reach := coalesce(
         reach * (1 + 2 * casestore_internal.rounding(q.width)) + 3e-7 * q.norm + 2 * q.sketch_error,
         unbounded);
@@ -132,7 +149,7 @@ BEGIN
             SELECT array_agg(c.cell), array_agg(c.gap) INTO cells, cell_gaps FROM (
                 SELECT generate_series(1, total) AS cell, unnest(all_gaps) AS gap
                 ORDER BY 2 LIMIT probed
-            ) c;
+            ) c WHERE c.gap IS NOT NULL;
         ELSE
             -- Two centres are at most the sum of their gaps apart, which rules out most cells.
             rounding := 4 * slack * (norm + nearest_gap + 3 * reach) ^ 2 + 1e-30;
@@ -144,12 +161,19 @@ BEGIN
         END IF;
         IF by_l1 THEN
             SELECT * INTO keys, gaps FROM casestore_internal.sketches_within(
-                true, sketch, q.space, q.labels, q.not_label, cells, cell_gaps, reach, slack);
+                true, sketch, q.space, q.labels, q.not_label, cells, cell_gaps, reach, slack,
+                seen_gap, seen_reach);
         ELSE
             SELECT * INTO keys, gaps FROM casestore_internal.sketches_within(
-                false, sketch, q.space, q.labels, q.not_label, cells, cell_gaps, reach, slack);
+                false, sketch, q.space, q.labels, q.not_label, cells, cell_gaps, reach, slack,
+                seen_gap, seen_reach);
         END IF;
 
+        IF cardinality(keys) > cardinality(pool) / 30 THEN
+            SELECT array_agg(c.key), array_agg(c.gap) INTO keys, gaps
+            FROM (SELECT unnest(keys) AS key, unnest(gaps) AS gap) c
+            WHERE (c.key IN (SELECT unnest(pool))) IS TRUE;
+        END IF;
         IF keys IS NOT NULL THEN
             budget := budget - cardinality(keys);
             IF budget < 0 THEN
@@ -158,6 +182,16 @@ BEGIN
             best := casestore_internal.rank_candidates(q, best, keys, gaps);
         END IF;
         EXIT WHEN probed >= total AND least(best.reach, unbounded) <= reach;
+        seen_gap := CASE WHEN probed >= total THEN unbounded
+            ELSE coalesce(cell_gaps[cardinality(cells)], 0) END;
+        seen_reach := reach;
+        -- The filter passes other regions than the query's: drop the cells that it rules out.
+        IF best.reach >= unbounded AND scope.slot IS NOT NULL AND pool IS NULL
+            AND coalesce(cardinality(best.keys), 0) < q.k / 2.0
+        THEN
+            pool := casestore_internal.strip_keys(q.case_set, scope);
+            all_gaps := casestore_internal.gaps_of_cells_with(q.space, pool, all_gaps);
+        END IF;
         -- Until k cases are found, widen the probe; then take all that is in reach in one sweep.
         probed := CASE WHEN best.reach < unbounded THEN total
             WHEN reach < unbounded THEN 4 ELSE 4 * probed END;

@@ -35,6 +35,14 @@ RETURNS void LANGUAGE sql AS $$
             FROM casestore_data.columns c WHERE c.case_set = $1) stored
     WINDOW upto AS (ORDER BY n.ordinality);
 
+    SELECT casestore_internal.refuse('program_limit_exceeded',
+        'A case set has at most @MAX_METADATA_COLUMNS@ metadata columns.', 'Nest some in one.')
+    FROM casestore_data.columns c WHERE c.case_set = $1 AND c.role = 'metadata'
+    HAVING count(*) > @MAX_METADATA_COLUMNS@;
+    SELECT casestore_internal.refuse('invalid_parameter_value',
+        format('The case set already has a column %L.', c.name), 'Choose another name.')
+    FROM casestore_data.columns c WHERE c.case_set = $1 GROUP BY c.name HAVING count(*) > 1;
+
     UPDATE casestore_data.case_sets s
     SET column_list = casestore_internal.new_column_list($1, '{[0,)}') WHERE s.id = $1;
     SELECT casestore_internal.define_case_view($1);
@@ -65,9 +73,14 @@ END $$;
 
 CREATE OR REPLACE FUNCTION casestore.add_metadata_columns(load_id integer, additions jsonb)
 RETURNS void LANGUAGE sql @definer@ AS $$
+    -- Only these fields pass, so that a loader cannot make the schema unreadable.
     SELECT casestore_internal.add_columns((casestore_internal.open_load(load_id)).case_set, (
-        SELECT jsonb_agg(e.value || '{"role": "metadata", "has_number": false}')
-        FROM jsonb_array_elements(additions) e))
+        SELECT jsonb_agg(jsonb_build_object(
+            'name', n.name, 'role', 'metadata', 'categorical', false, 'timezone', n.timezone,
+            'type', CASE WHEN n.type IN ('boolean', 'integer', 'float', 'decimal', 'date',
+                'datetime', 'duration', 'time', 'uuid', 'bytes', 'json') THEN n.type ELSE 'text' END,
+            'details', jsonb_build_object('dtype', coalesce(n.details ->> 'dtype', 'object'))))
+        FROM jsonb_to_recordset(additions) n(name text, type text, timezone text, details jsonb)))
 $$;
 
 CREATE FUNCTION casestore_internal.retire(case_set integer, gone integer[], version integer)
@@ -118,9 +131,39 @@ RETURNS bytea LANGUAGE sql STABLE AS $$
                 || array_send(ARRAY[c.label] || c.texts || array_remove(c.metadata, NULL))))
 $$;
 
--- Adds the rows whose id is new or absent, and replaces the cases whose values differ.
-CREATE OR REPLACE FUNCTION casestore.merge_cases(load_id integer, incoming casestore_data.cases[])
-RETURNS void LANGUAGE plpgsql @definer@ @searching@ AS $$
+CREATE FUNCTION casestore_internal.check_rows(
+    target casestore_data.case_sets, incoming casestore_data.cases[]
+) RETURNS void LANGUAGE sql STABLE AS $$
+    SELECT casestore_internal.refuse('invalid_parameter_value',
+        'The rows do not fit the case set''s columns, or repeat an id.',
+        'Load them with store.load or `casestore load`.')
+    FROM unnest(incoming) i, (
+        SELECT count(c.number_slot) AS numbers,
+            count(c.text_slot) FILTER (WHERE c.role = 'feature') AS texts,
+            count(*) FILTER (WHERE c.role = 'metadata') AS metadata
+        FROM casestore_data.columns c WHERE c.case_set = target.id) shape
+    HAVING count(i.id) <> count(DISTINCT i.id) OR bool_or(
+        i.label IS NULL OR (i.id IS NOT NULL) <> target.has_ids
+        OR cardinality(i.numbers) IS DISTINCT FROM shape.numbers
+        OR coalesce(cardinality(i.texts), 0) <> shape.texts
+        OR coalesce(cardinality(i.metadata), 0) <> shape.metadata);
+
+    SELECT casestore_internal.refuse('program_limit_exceeded', 'A value is too long.',
+        'An id, label or category takes at most @MAX_KEY_BYTES@ bytes, a metadata value '
+        '@MAX_CELL_BYTES@, and the metadata of one case @MAX_METADATA_BYTES@.')
+    FROM unnest(incoming) i
+    WHERE greatest(octet_length(i.id), octet_length(i.label)) > @MAX_KEY_BYTES@
+        OR (pg_column_size(i.texts) > @MAX_KEY_BYTES@
+            AND (SELECT max(octet_length(t)) FROM unnest(i.texts) t) > @MAX_KEY_BYTES@)
+        OR (i.metadata IS NOT NULL AND (SELECT max(octet_length(m)) > @MAX_CELL_BYTES@
+            OR sum(octet_length(m)) > @MAX_METADATA_BYTES@ FROM unnest(i.metadata) m))
+$$;
+
+-- Adds the rows whose id is new or absent, and replaces the cases whose values differ. In the
+-- metadata slots that the rows do not supply, a replaced case keeps its values.
+CREATE OR REPLACE FUNCTION casestore.merge_cases(
+    load_id integer, incoming casestore_data.cases[], absent_slots integer[] DEFAULT '{}'
+) RETURNS void LANGUAGE plpgsql @definer@ @searching@ AS $$
 DECLARE
     load casestore_data.loads := casestore_internal.open_load(load_id);
     target casestore_data.case_sets
@@ -129,35 +172,32 @@ DECLARE
         FROM casestore_data.tombstones t WHERE t.case_set = target.id LIMIT 1);
     counts record;
 BEGIN
-    PERFORM casestore_internal.refuse('invalid_parameter_value',
-        'The rows do not fit the case set''s columns, or repeat an id.',
-        'Load them with store.load or `casestore load`.')
-    FROM unnest(incoming) i, (
-        SELECT count(c.number_slot) AS numbers,
-            count(c.text_slot) FILTER (WHERE c.role = 'feature') AS texts
-        FROM casestore_data.columns c WHERE c.case_set = target.id) shape
-    HAVING count(i.id) <> count(DISTINCT i.id) OR bool_or(
-        i.label IS NULL OR (i.id IS NOT NULL) <> target.has_ids
-        OR cardinality(i.numbers) IS DISTINCT FROM shape.numbers
-        OR coalesce(cardinality(i.texts), 0) <> shape.texts);
-
-    WITH judged AS MATERIALIZED (
-        SELECT i.n, (i.c).*, old.key AS old_key, old.position AS old_position, CASE
-            WHEN secret IS NOT NULL AND EXISTS (
-                SELECT FROM casestore_data.tombstones t WHERE t.case_set = target.id
-                    AND t.digest = casestore_internal.tombstone(secret, i.c) OFFSET 0) THEN 'skipped'
-            WHEN old.key IS NULL THEN 'added'
-            -- Cases from before a metadata column was added have shorter arrays.
-            WHEN (old.label, old.numbers, old.texts, old.embeddings, old.metadata || array_fill(
-                    NULL::text, ARRAY[coalesce(cardinality((i.c).metadata), 0)
-                        - coalesce(cardinality(old.metadata), 0)]))
-                IS NOT DISTINCT FROM ((i.c).label, (i.c).numbers, (i.c).texts, (i.c).embeddings,
-                    coalesce((i.c).metadata, '{}')) THEN 'unchanged'
-            ELSE 'updated' END AS fate
+    PERFORM casestore_internal.check_rows(target, incoming);
+    WITH matched AS (
+        SELECT i.n, i.c, old AS old, CASE WHEN old.key IS NULL OR absent_slots = '{}'
+            THEN (i.c).metadata ELSE ARRAY(
+                SELECT CASE WHEN s = ANY (absent_slots) THEN old.metadata[s] ELSE (i.c).metadata[s] END
+                FROM generate_subscripts((i.c).metadata, 1) s) END AS metadata
         FROM (SELECT unnest(incoming) AS c, generate_subscripts(incoming, 1) AS n) i
         LEFT JOIN LATERAL (
             SELECT * FROM casestore_internal.revisions(target.id, true, (i.c).id) r
             WHERE r.retired_in = 0 OFFSET 0) old ON true
+        OFFSET 0
+    ), judged AS MATERIALIZED (
+        SELECT m.n, (m.c).id, (m.c).label, m.metadata, (m.c).texts, (m.c).numbers, (m.c).embeddings,
+            (m.old).key AS old_key, (m.old).position AS old_position, CASE
+            WHEN secret IS NOT NULL AND EXISTS (
+                SELECT FROM casestore_data.tombstones t WHERE t.case_set = target.id
+                    AND t.digest = casestore_internal.tombstone(secret, m.c) OFFSET 0) THEN 'skipped'
+            WHEN (m.old).key IS NULL THEN 'added'
+            -- Cases from before a metadata column was added have shorter arrays.
+            WHEN ((m.old).label, (m.old).numbers, (m.old).texts, (m.old).embeddings,
+                (m.old).metadata || array_fill(NULL::text, ARRAY[coalesce(cardinality(m.metadata), 0)
+                    - coalesce(cardinality((m.old).metadata), 0)]))
+                IS NOT DISTINCT FROM ((m.c).label, (m.c).numbers, (m.c).texts, (m.c).embeddings,
+                    coalesce(m.metadata, '{}')) THEN 'unchanged'
+            ELSE 'updated' END AS fate
+        FROM matched m
     ), written AS (
         INSERT INTO casestore_data.cases
             (case_set, key, position, id, label, metadata, texts, numbers, embeddings)

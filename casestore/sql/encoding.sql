@@ -100,6 +100,7 @@ BEGIN
     SELECT
         array_agg(CASE
             WHEN jsonb_typeof(f.value) = 'number' AND casestore_internal.is_numeric((f.col).type)
+                AND (abs(f.value::numeric) BETWEEN 1e-300 AND 1e300 OR f.value = '0')
                 THEN f.value::float8
             ELSE coalesce(casestore_internal.to_number(f.col, f.value), 'NaN') END
         ) FILTER (WHERE (f.col).number_slot IS NOT NULL),

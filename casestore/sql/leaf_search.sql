@@ -17,8 +17,8 @@ END $$;
 
 -- A case that is in c of the query's m smallest leaves is at least (m - c) / trees away. So once
 -- the k-th distance is below m / trees, no case outside those leaves can enter.
--- It gives up, with NULL, where reading leaves would cost more than `budget` look-ups, or where
--- cases that share no leaf are needed.
+-- It gives up, with NULL, where the leaves are so large that the cell index or a scan of `budget`
+-- cases does better, or where cases that share no leaf are needed.
 CREATE FUNCTION casestore_internal.search_leaves(
     q casestore_internal.query, best casestore_internal.ranking, budget integer
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
@@ -47,19 +47,22 @@ BEGIN
         needed := CASE WHEN best.bound = 'Infinity' THEN used + 1
             ELSE floor(best.bound * trees + 1e-3) + 1 END;
         EXIT WHEN needed <= used;
-        IF needed > q.width OR entries[needed] > 8::bigint * budget THEN
+        -- The cell index is cheap while few trees may disagree, and useless once many may.
+        IF needed > q.width
+            OR entries[needed] > least(8, 25 * (needed / trees) ^ 2) * budget + 200 * q.first_slice
+        THEN
             RETURN NULL;
         END IF;
         -- Counting an entry is far cheaper than looking up a case, so read past what is needed.
         used := width_bucket(
             greatest(entries[needed] * CASE WHEN best.bound = 'Infinity' THEN 2 ELSE 1.5 END,
                 40 * q.first_slice)::bigint, entries);
-        SELECT array_agg(c.key), array_agg((used - c.shared) / trees) INTO keys, gaps FROM (
+        SELECT array_agg(c.key), array_agg(sqrt((used - c.shared)::float8)) INTO keys, gaps FROM (
             SELECT e.key, count(*) AS shared FROM (
                 SELECT unnest(l.keys) AS key FROM casestore_data.leaves l
                 WHERE l.space = q.space AND l.place = ANY (places[: used])
             ) e
-            GROUP BY e.key HAVING used - count(*) <= best.reach * trees ORDER BY 2 DESC
+            GROUP BY e.key HAVING used - count(*) <= best.reach ^ 2 ORDER BY 2 DESC
         ) c;
         best := casestore_internal.rank_candidates(q, best, keys, gaps);
     END LOOP;

@@ -69,7 +69,7 @@ CREATE FUNCTION casestore_internal.rank_candidates(
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
 DECLARE
     done integer := 0;
-    step bigint := CASE WHEN gaps IS NULL THEN 128 + q.first_slice
+    step bigint := CASE WHEN gaps IS NULL THEN 200 + q.k
         WHEN best.bound < 'Infinity' THEN 16 + q.first_slice ELSE q.first_slice END;
     upto integer;
     slice integer[];
@@ -80,6 +80,11 @@ BEGIN
         EXIT WHEN upto <= done;
         slice := keys[done + 1 : upto];
         IF q.predicate IS NOT NULL THEN
+            -- Without gaps nearly all candidates are too far, and need no look at their cases.
+            IF gaps IS NULL AND best.bound < 'Infinity' THEN
+                SELECT coalesce(r.keys, '{}') INTO slice
+                FROM casestore_internal.ranked_points(q.metric, q, slice, best.bound) r;
+            END IF;
             slice := casestore_internal.matching_keys(q.case_set, q.predicate, slice);
         END IF;
         slice := slice || best.keys;
@@ -97,7 +102,8 @@ BEGIN
             best.bound := best.distances[q.k]
                 + casestore_internal.tie_margin(q.metric, q.norm, best.distances[q.k]);
             best.reach := q.sketch_error + (1 + casestore_internal.rounding(q.width))
-                * CASE WHEN q.metric = 'cosine' THEN sqrt(2 * best.bound) ELSE best.bound END;
+                * CASE q.metric WHEN 'cosine' THEN sqrt(2 * best.bound)
+                    WHEN 'proximity' THEN sqrt(q.width * best.bound) ELSE best.bound END;
             kept := width_bucket(best.bound, best.distances);
             best := ROW(best.keys[: kept], best.distances[: kept], best.labels[: kept],
                 best.bound, best.reach);

@@ -11,6 +11,10 @@ DECLARE
 BEGIN
     IF policy.budget IS NOT NULL THEN
         PERFORM casestore_internal.refuse_aggregate_only();
+    ELSIF current_setting('transaction_read_only') = 'on' THEN
+        PERFORM casestore_internal.refuse('read_only_sql_transaction',
+            'A search writes to the audit, and this connection is read-only.',
+            'Use a connection that may write; this one can still read results.');
     ELSIF k IS NULL OR k < 1 OR opposing < 0 OR queries IS NULL OR queries < 1 THEN
         PERFORM casestore_internal.refuse('invalid_parameter_value',
             format('Cannot search %s row(s) with k = %s and opposing = %s.', queries, k, opposing),
@@ -136,13 +140,14 @@ BEGIN
     IF ids IS NOT NULL THEN
         subjects := casestore_internal.live_keys(
             policy, casestore_internal.canonical_ids(policy, ids));
+        asked := asked + cardinality(subjects);
     END IF;
     RETURN casestore_internal.issue_ticket('explain', source, policy, space.name,
         ARRAY(SELECT a FROM casestore_internal.search(space_id, revision, policy,
             vectors, sparses, leaves, subjects, predictions, k, options) a), options, asked);
 END $$;
 
--- Opens cases by filter or by id, in load order.
+-- Opens cases by filter or by id, in load order unless that would undo their pseudonyms.
 CREATE OR REPLACE FUNCTION casestore.request_cases(
     case_set text, filters jsonb, ids jsonb, max_cases integer, skip integer, options jsonb
 ) RETURNS bigint LANGUAGE plpgsql @definer@ @searching@ AS $$
@@ -163,20 +168,18 @@ BEGIN
         asked := casestore_internal.check_request(policy, max_cases, 1, '{}');
         among := casestore_internal.live_keys(policy, wanted);
     END IF;
-    BEGIN
-        keys := casestore_internal.matching_keys(source.id, format('%s AND %s',
-            casestore_internal.compile_row_filter(source.id, policy.row_filter), predicate), among);
-    EXCEPTION WHEN query_canceled THEN
-        -- The original error would quote the row filter.
-        PERFORM casestore_internal.refuse('query_canceled', 'The request was canceled.', 'Try again.');
-    END;
+    keys := casestore_internal.permitted_keys(source.id, policy.row_filter, predicate, among);
     keys := CASE WHEN wanted IS NULL
         THEN ARRAY(SELECT c.key FROM casestore_data.cases c
             WHERE c.case_set = source.id AND c.key = ANY (keys)
-            ORDER BY c.position LIMIT max_cases OFFSET greatest(skip, 0))
+            ORDER BY CASE WHEN policy.pseudonymous_ids THEN casestore_internal.pseudonym(
+                (SELECT casestore_internal.secret()), coalesce(c.id, c.position::text)) END,
+                c.position
+            LIMIT max_cases OFFSET greatest(skip, 0))
         ELSE ARRAY(SELECT CASE WHEN u.key IN (SELECT unnest(keys)) THEN u.key END
             FROM unnest(among) u(key)) END;
     RETURN casestore_internal.issue_ticket('browse', source, policy, NULL,
-        ARRAY[ROW(0, keys, NULL, cardinality(keys), NULL, NULL, '{}')::casestore_internal.answer],
+        ARRAY[ROW(0, keys, NULL, cardinality(keys), NULL, NULL, '{"browse": true}'
+        )::casestore_internal.answer],
         options, asked);
 END $$;

@@ -35,9 +35,9 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION casestore.results(ticket bigint) RETURNS TABLE (
-    query integer, kind text, rank integer, case_id text, label text, distance float8,
-    weight float8, features jsonb, metadata jsonb,
-    predicted text, correspondence float8, interpretation text, facts jsonb
+    query integer, rank integer, kind text, case_id text, label text, distance float8,
+    weight float8, predicted text, correspondence float8, interpretation text,
+    features jsonb, metadata jsonb, facts jsonb
 ) LANGUAGE plpgsql STABLE @definer@ @searching@ AS $$
 DECLARE
     policy casestore_data.policies := casestore_internal.ticket_policy(ticket);
@@ -50,19 +50,17 @@ BEGIN
     feature_columns := casestore_internal.shown_columns(policy, 'feature');
     metadata_columns := casestore_internal.shown_columns(policy, 'metadata');
     RETURN QUERY
-    SELECT r.query,
-        CASE WHEN r.label IS NULL THEN 'erased' WHEN r.distance IS NULL THEN 'case'
-            WHEN r.rank > r.neighbor_count THEN 'opposing' ELSE 'neighbor' END,
-        r.rank - CASE WHEN r.rank > r.neighbor_count THEN r.neighbor_count ELSE 0 END,
-        r.id, r.label, r.distance, r.weight,
+    SELECT r.query, r.rank - CASE WHEN r.rank > r.neighbor_count THEN r.neighbor_count ELSE 0 END,
+        CASE WHEN r.label IS NULL THEN 'erased' WHEN r.rank > r.neighbor_count THEN 'opposing'
+            WHEN r.known = '{"browse": true}' THEN 'case' ELSE 'neighbor' END,
+        r.id, r.label, r.distance, r.weight, r.prediction, r.score,
+        coalesce(r.known ->> 'interpretation', CASE WHEN r.score + 1e-12 >= 0.85 THEN 'high'
+            WHEN r.score + 1e-12 >= 0.7 THEN 'medium' WHEN r.score >= 0 THEN 'low'
+            ELSE 'undefined' END),
         CASE WHEN r.label IS NOT NULL
             THEN casestore_internal.values_as_json(feature_columns, r.numbers, r.texts) END,
         CASE WHEN r.label IS NOT NULL
             THEN casestore_internal.values_as_json(metadata_columns, NULL, r.metadata) END,
-        r.prediction, r.score,
-        coalesce(r.known ->> 'interpretation', CASE WHEN r.score + 1e-12 >= 0.85 THEN 'high'
-            WHEN r.score + 1e-12 >= 0.7 THEN 'medium' WHEN r.score >= 0 THEN 'low'
-            ELSE 'undefined' END),
         r.known - 'document'
     FROM (
         -- A saved explanation keeps its score even if a case was erased since.
@@ -142,8 +140,9 @@ BEGIN
             FROM casestore_internal.readable_tickets() first
                 JOIN casestore_data.tickets t ON t.ticket = first.ticket
             WHERE first.column_list = policy.column_list))
-        GROUP BY c.position ORDER BY c.position
-    ) k, LATERAL casestore_internal.shown_case(policy, secret, k.key) c;
+        GROUP BY c.position
+    ) k, LATERAL casestore_internal.shown_case(policy, secret, k.key) c
+    ORDER BY c.position, c.id;
 END $$;
 
 -- Creates or extends casestore_cases."<case set>". Columns past Postgres's limit are left out.

@@ -12,6 +12,18 @@ BEGIN
     RETURN keys;
 END $$;
 
+-- Like matching_keys, among the rows that a policy's filter permits.
+CREATE FUNCTION casestore_internal.permitted_keys(
+    case_set integer, row_filter jsonb, predicate text, keys integer[]
+) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN casestore_internal.matching_keys(case_set,
+        predicate || ' AND ' || casestore_internal.compile_row_filter(case_set, row_filter), keys);
+EXCEPTION WHEN query_canceled THEN
+    -- The original error would quote the row filter.
+    PERFORM casestore_internal.refuse('query_canceled', 'The request was canceled.', 'Try again.');
+END $$;
+
 CREATE FUNCTION casestore_internal.overlapping_strips(
     case_set integer, slot integer, lows text[], highs text[]
 ) RETURNS SETOF casestore_data.strips LANGUAGE sql STABLE AS $$
@@ -74,13 +86,12 @@ BEGIN
     RETURN scope;
 END $$;
 
-CREATE FUNCTION casestore_internal.keys_in_scope(case_set integer, scope casestore_internal.scope)
+-- Keys among which are all that pass the filter.
+CREATE FUNCTION casestore_internal.strip_keys(case_set integer, scope casestore_internal.scope)
 RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN casestore_internal.matching_keys(case_set, scope.predicate,
-        CASE WHEN scope.slot IS NOT NULL THEN ARRAY(SELECT unnest(s.keys)
-            FROM casestore_internal.overlapping_strips(
-                case_set, scope.slot, scope.lows, scope.highs) s) END);
+    RETURN ARRAY(SELECT unnest(s.keys)
+        FROM casestore_internal.overlapping_strips(case_set, scope.slot, scope.lows, scope.highs) s);
 END $$;
 
 -- Every revision of the case with this id. Without ids no case is updated, so position and key

@@ -1,6 +1,6 @@
 -- From queries to answers: choosing a way to search, and gathering the evidence around the result.
 
--- The nearest q.k eligible cases. `pool`, if given, holds every eligible key.
+-- The nearest q.k eligible cases. `pool`, if given, holds every eligible key, and maybe others.
 CREATE FUNCTION casestore_internal.nearest(
     q casestore_internal.query, space casestore_data.spaces, scope casestore_internal.scope,
     centres @vector@.vector[], pool integer[], algorithm text, leaf_size integer
@@ -24,10 +24,10 @@ BEGIN
         END IF;
     END IF;
     IF algorithm <> 'brute' AND (leaf_size IS NULL OR leaf_size > 400) THEN
-        IF space.kind = 'leaves' THEN
-            best := casestore_internal.search_leaves(q, nothing, budget);
-        ELSIF centres IS NOT NULL THEN
-            best := casestore_internal.search_cells(q, nothing, centres, budget);
+        best := CASE WHEN space.kind = 'leaves'
+            THEN casestore_internal.search_leaves(q, nothing, budget) END;
+        IF best.bound IS NULL AND centres IS NOT NULL THEN
+            best := casestore_internal.search_cells(q, nothing, centres, scope, budget);
             IF best.bound IS NOT NULL AND space.covered_through > space.indexed_through THEN
                 best := casestore_internal.rank_candidates(
                     q, best, casestore_internal.keys_after(q.space, space.indexed_through), NULL);
@@ -40,8 +40,10 @@ BEGIN
 
     IF q.leaf IS NOT NULL THEN
         pool := casestore_internal.leaf_keys(q.space, q.leaf);
+    ELSIF scope.slot IS NOT NULL THEN
+        pool := casestore_internal.strip_keys(q.case_set, scope);
     ELSIF q.predicate IS NOT NULL THEN
-        pool := casestore_internal.keys_in_scope(q.case_set, scope);
+        pool := casestore_internal.matching_keys(q.case_set, q.predicate, NULL);
         q.predicate := NULL;
     ELSE
         pool := casestore_internal.keys_after(q.space, 0);
@@ -149,11 +151,14 @@ BEGIN
             base.excluded := array_remove(casestore_internal.live_keys(policy,
                 casestore_internal.canonical_ids(policy, options -> 'exclude')), NULL);
         END IF;
+        base.predicate := scope.predicate;
         -- Below this size, ranking all that pass is cheaper than finding k of them by distance.
-        IF scope.estimate <= 3 * sqrt((base.k + 2)::float8 * space.size) THEN
-            pool := casestore_internal.keys_in_scope(space.case_set, scope);
-        ELSE
-            base.predicate := scope.predicate;
+        IF scope.estimate <= 2 * sqrt((base.k + 2)::float8 * space.size) THEN
+            pool := casestore_internal.strip_keys(space.case_set, scope);
+            IF cardinality(pool) <= 500 OR cardinality(predictions) > 1 THEN
+                pool := casestore_internal.matching_keys(space.case_set, base.predicate, pool);
+                base.predicate := NULL;
+            END IF;
         END IF;
     END IF;
 

@@ -22,7 +22,8 @@ BEGIN
             PERFORM casestore_internal.refuse('CS002',
                 format('The space %L lacks %s case(s) loaded since it was built.', space.name, missing),
                 'Placing them takes its model or function: the store''s owner adds them by '
-                'opening an explainer with the same similarity strategy.');
+                'opening an explainer with the same similarity strategy or, under a row filter, '
+                'by granting again.');
         END IF;
     END IF;
     RETURN space;
@@ -35,9 +36,8 @@ $$;
 
 CREATE FUNCTION casestore_internal.uncovered_keys(space casestore_data.spaces, last_key integer)
 RETURNS integer[] LANGUAGE sql STABLE AS $$
-    SELECT casestore_internal.matching_keys(space.case_set,
-        format('c.key > %s AND c.key <= %s AND %s', space.covered_through, last_key,
-            casestore_internal.compile_row_filter(space.case_set, space.row_filter)), NULL)
+    SELECT casestore_internal.permitted_keys(space.case_set, space.row_filter,
+        format('c.key > %s AND c.key <= %s', space.covered_through, last_key), NULL)
 $$;
 
 -- Counts the points just written, after which the space covers its whole case set.
@@ -62,6 +62,10 @@ BEGIN
     SET size = s.size + n.total, changes_until_reindex = s.changes_until_reindex - n.total,
         covered_through = source.last_key
     FROM (SELECT coalesce(sum(n.size), 0) AS total FROM counted n) n WHERE s.id = space_id;
+    PERFORM casestore_internal.refuse('program_limit_exceeded',
+        'A case set has at most @MAX_CLASSES@ classes.',
+        'Load a numeric target with task=''regression''.')
+    FROM casestore_data.classes c WHERE c.space = space_id HAVING count(*) > @MAX_CLASSES@;
 END $$;
 
 -- Places a loader's new cases in a feature space. Their new categories get sparse places, so

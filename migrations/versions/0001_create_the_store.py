@@ -396,6 +396,12 @@ def upgrade() -> None:
         "cell_indexes",
         sa.Column("space", sa.Integer(), nullable=False),
         sa.Column("centres", postgresql.ARRAY(pgvector.sqlalchemy.VECTOR()), nullable=False),
+        sa.Column(
+            "cells_by_key",
+            postgresql.ARRAY(sa.SmallInteger()),
+            server_default=sa.text("'{}'"),
+            nullable=False,
+        ),
         sa.Column("origin", pgvector.sqlalchemy.VECTOR(), nullable=True),
         sa.Column("components", postgresql.ARRAY(pgvector.sqlalchemy.VECTOR()), nullable=True),
         sa.ForeignKeyConstraint(["space"], ["casestore_data.spaces.id"], ondelete="CASCADE"),
