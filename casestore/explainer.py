@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from casestore.db.link import Link
-from casestore.errors import InputError
-from casestore.evidence.correspondence import DEFAULT_BANDS, Bands, check_class_weights
+from casestore.errors import InputError, InputTypeError
 from casestore.evidence.explanation import Explanation
-from casestore.explaining.browsing import open_cases
-from casestore.explaining.engine import Call, Engine, worker_count
-from casestore.explaining.labels import names_by_label, scalar, sorted_labels
+from casestore.explaining.engine import CALL_OPTIONS, Call, Engine
+from casestore.explaining.labels import names_by_label, scalar
 from casestore.explaining.run import Questions, Run
-from casestore.explaining.temporary import new_case_set
+from casestore.explaining.settings import Settings, refuse_unknown, whole_number
+from casestore.explaining.temporary import temporary_engine
 from casestore.ingest.options import LoadOptions
-from casestore.ingest.queries import read_aligned, read_queries
-from casestore.loading import load
-from casestore.schema import Task
-from casestore.search.recipe import resolve_strategy
-from casestore.search.searcher import Searcher
+from casestore.ingest.queries import read_queries
+from casestore.schema import Schema, Task
 from casestore.similarity import Similarity
 
 if TYPE_CHECKING:
     from casestore.evidence.calibration_report import CalibrationReport
-
-_IDS_PER_STEP = 2000
 
 
 class CaseExplainer:
@@ -38,7 +32,8 @@ class CaseExplainer:
         X_train: The cases: an array, frame, sparse matrix or list of rows.
         y_train: Their labels, or numeric targets.
         k: How many neighbours an explanation has.
-        feature_names: Names for the columns; a frame's own by default.
+        feature_names: Names for the columns. With a frame, they are shown in place of its own
+            names, by which queries and models still know the columns.
         class_names: A name for each label, as a dict or as a list indexed from 0.
         metric: ``euclidean``, ``manhattan`` or ``cosine``, or one of their aliases.
         algorithm: ``auto``, ``kd_tree`` and ``ball_tree`` all use the exact cell index, and
@@ -75,68 +70,69 @@ class CaseExplainer:
         task: Task | None = None,
         **options: Any,
     ) -> None:
-        link, name = new_case_set(self)
-        task = task or _task_of(getattr(similarity, "model", None)) or _task_of(model)
-        given = LoadOptions(y_train, ids, metadata, feature_names=feature_names, task=task)
-        load(link, name, X_train, given, default_space=False)
-        self._open(
-            link, name, k=k, class_names=class_names, metric=metric, algorithm=algorithm,
-            scale_data=scale_data, class_weights=class_weights, n_jobs=n_jobs,
-            similarity=similarity, model=model, **options,
+        settings = Settings.of(
+            options | {
+                "k": k, "class_names": class_names, "metric": metric, "algorithm": algorithm,
+                "scale_data": scale_data, "class_weights": class_weights, "n_jobs": n_jobs,
+                "similarity": similarity, "model": model,
+            }
         )  # fmt: skip
+        given = LoadOptions(
+            y_train, ids, metadata, feature_names=feature_names, task=task or settings.task
+        )
+        self._engine = temporary_engine(X_train, given, settings)
 
     @classmethod
     def _on(cls, link: Link, name: str, **options: Any) -> CaseExplainer:
         explainer = cls.__new__(cls)
-        explainer._open(link, name, **options)
+        explainer._engine = Engine(link, name, Settings.of(options))
         return explainer
 
-    def _open(
-        self,
-        link: Link,
-        name: str,
-        *,
-        k: int = 5,
-        class_names: Mapping[Any, str] | Sequence[str] | None = None,
-        metric: str = "euclidean",
-        algorithm: str = "auto",
-        scale_data: bool = True,
-        class_weights: Mapping[Any, float] | None = None,
-        n_jobs: int | None = -1,
-        similarity: Similarity | str | None = None,
-        model: Any = None,
-        opposing: int = 0,
-        bands: Bands | tuple[float, float] = DEFAULT_BANDS,
-        recall: float = 0.99,
-        end_user: str | None = None,
-        purpose: str | None = None,
-    ) -> None:
-        self.algorithm, self.metric = algorithm, metric
-        self.class_names = names_by_label(class_names)
-        self.class_weights = check_class_weights(class_weights)
-        defaults = Call(model, k, opposing=opposing, end_user=end_user, purpose=purpose)
-        bands = bands if isinstance(bands, Bands) else Bands(*bands)
-        workers = worker_count(n_jobs)
-        case_set = link.describe(name)
-        strategy = resolve_strategy(similarity, model, case_set.schema)
-        self._searcher = Searcher(link, case_set, strategy, metric, scale_data, algorithm, recall)
-        self._engine = Engine(
-            self._searcher, defaults, self.class_names, self.class_weights, bands, workers
-        )
+    @property
+    def _schema(self) -> Schema:
+        return self._engine.searcher.case_set.schema
 
     @property
     def k(self) -> int:
         """How many neighbours an explanation has unless the call says otherwise."""
-        return self._engine.defaults.k or 0
+        return self._engine.settings.k
 
     @k.setter
     def k(self, value: int) -> None:
-        self._engine.defaults.k = value
+        self._engine.settings.k = whole_number("k", value, 1)
+
+    @property
+    def class_names(self) -> dict[Any, str]:
+        """The name of each label."""
+        return self._engine.settings.class_names
+
+    @class_names.setter
+    def class_names(self, names: Mapping[Any, str] | Sequence[str] | None) -> None:
+        self._engine.settings.class_names = names_by_label(names)
+
+    @property
+    def class_weights(self) -> dict[Any, float]:
+        """How much each label counts in the score; 1 for those left out."""
+        return self._engine.settings.class_weights
+
+    @class_weights.setter
+    def class_weights(self, weights: Mapping[Any, float] | None) -> None:
+        self._engine.weigh_classes(weights)
+
+    @property
+    def algorithm(self) -> str:
+        """The algorithm that was asked for."""
+        return self._engine.settings.algorithm
+
+    @property
+    def metric(self) -> str:
+        """The metric that was asked for."""
+        return self._engine.settings.metric
 
     @property
     def feature_names(self) -> list[str]:
         """The features that this role may see, in the order of `Neighbor.features`."""
-        return list(self._searcher.case_set.schema.feature_names)
+        return self._engine.feature_names(self._schema)
 
     @property
     def n_features(self) -> int:
@@ -146,14 +142,13 @@ class CaseExplainer:
     @property
     def n_samples(self) -> int:
         """The number of cases that searches draw on."""
-        self._searcher.refresh()
-        return self._searcher.target().space.size
+        return self.get_training_info()["n_samples"]
 
     @property
     def space(self) -> str:
         """The name of the space, as SQL calls and the audit know it."""
-        self._searcher.follow_model()
-        return self._searcher.target().space.name
+        self._engine.searcher.follow_model()
+        return self._engine.searcher.target().space.name
 
     def explain_instance(
         self,
@@ -197,14 +192,14 @@ class CaseExplainer:
             Call(model, k, return_provenance, distance_weighted, where, exclude, opposing,
                  end_user, purpose)
         )  # fmt: skip
-        queries = read_queries(test_sample, self._searcher.case_set.schema, single=True)
+        queries = read_queries(test_sample, self._schema, single=True)
         if predicted_class is None:
             predictions, probabilities = self._engine.predictions(ask, queries)
         else:
             predictions, probabilities = [scalar(predicted_class, "predicted_class")], [None]
         truths = [scalar(true_class, "true_class")]
         questions = Questions(queries, predictions, probabilities, truths, [test_index])
-        return Run(self._searcher, ask).explain_chunk(questions)[0]
+        return Run(self._engine.searcher, ask).explain_chunk(questions)[0]
 
     def explain_batch(
         self,
@@ -222,18 +217,8 @@ class CaseExplainer:
         `y_test` and `predictions` match the rows by position. `options` are the keyword-only
         arguments of `explain_instance`.
         """
-        return list(
-            self.iter_batch(
-                X_test,
-                y_test,
-                predictions,
-                model,
-                k,
-                return_provenance,
-                distance_weighted,
-                **options,
-            )
-        )
+        arguments = X_test, y_test, predictions, model, k, return_provenance, distance_weighted
+        return list(self.iter_batch(*arguments, **options))
 
     def iter_batch(
         self,
@@ -247,9 +232,10 @@ class CaseExplainer:
         **options: Any,
     ) -> Iterator[Explanation]:
         """Like `explain_batch`, but only a few hundred explanations are in memory at a time."""
+        refuse_unknown(options, CALL_OPTIONS)
         engine = self._engine
         ask = engine.ask(Call(model, k, return_provenance, distance_weighted, **options))
-        queries = read_queries(X_test, self._searcher.case_set.schema, single=False)
+        queries = read_queries(X_test, self._schema, single=False)
         return engine.stream(ask, engine.questions(ask, queries, y_test, predictions))
 
     def explain_case(
@@ -277,18 +263,11 @@ class CaseExplainer:
         **options: Any,
     ) -> Iterator[Explanation]:
         """`explain_case` for many ids, in their order."""
-        engine, searcher, ids = self._engine, self._searcher, list(ids)
-        ask = engine.ask(Call(model, k, return_provenance, distance_weighted, **options))
-        given = None if predictions is None else read_aligned(predictions, len(ids), "predictions")
-        for start in range(0, len(ids), _IDS_PER_STEP):
-            part = ids[start : start + _IDS_PER_STEP]
-            blanks: list[Any] = [None] * len(part)
-            predicted, probabilities = given and given[start : start + len(part)], blanks
-            if given is None and ask.model is not None:
-                case_set = searcher.link.describe(searcher.case_set.name)
-                _, rows = open_cases(searcher.link, case_set, ask.claims, ids=part)
-                predicted, probabilities = engine.predictions(ask, rows)
-            yield from engine.stream(ask, Questions(part, predicted, probabilities, blanks, blanks))
+        refuse_unknown(options, CALL_OPTIONS)
+        ask = self._engine.ask(Call(model, k, return_provenance, distance_weighted, **options))
+        return self._engine.stream_cases(
+            ask, [ids] if isinstance(ids, str) else [*ids], predictions
+        )
 
     def calibrate(
         self,
@@ -311,46 +290,27 @@ class CaseExplainer:
             raise InputError("Calibration needs the true labels of the rows. Pass them as y.")
         engine = self._engine
         ask = engine.ask(Call(model, k, False, distance_weighted, opposing=0, calibrating=True))
-        queries = read_queries(X, self._searcher.case_set.schema, single=False)
+        queries = read_queries(X, self._schema, single=False)
         report = fit_calibration(engine.stream(ask, engine.questions(ask, queries, y, predictions)))
         engine.keep_calibration(ask, report.calibration)
         return report
 
     def refit(self) -> None:
         """Fit this explainer's space to today's cases. Distances change, and calibrations go."""
-        self._searcher.refit()
+        self._engine.searcher.refit()
 
     def get_training_info(self) -> dict[str, Any]:
         """Describe the cases and this explainer's settings."""
-        size = self.n_samples
-        target = self._searcher.target()
-        space = target.space
-        counts = {label: space.class_sizes[text] for label, text in space.text_of.items()}
-        classes = sorted_labels(counts)
-        return {
-            "n_samples": size,
-            "n_features": self.n_features,
-            "n_classes": len(classes),
-            "classes": classes,
-            "class_counts": {label: counts[label] for label in classes},
-            "feature_names": self.feature_names,
-            "class_names": self.class_names,
-            "algorithm": self.algorithm,
-            "metric": self.metric,
-            "scaled": target.recipe.scaled,
-            "has_metadata": bool(target.case_set.schema.metadata),
-            "default_k": self.k,
-        }
+        return self._engine.training_info()
+
+    def __reduce__(self) -> NoReturn:
+        raise InputTypeError(
+            "An explainer cannot be pickled or copied, because its cases are in a database. Load "
+            "them into a CaseStore, and call store[name].explainer() in each process."
+        )
 
     def __repr__(self) -> str:
-        searcher = self._searcher
+        searcher = self._engine.searcher
         return (
             f"<CaseExplainer on {searcher.case_set.name!r}: {searcher.strategy.name}, k={self.k}>"
         )
-
-
-def _task_of(model: Any) -> Task | None:
-    if hasattr(model, "classes_"):
-        return "classification"
-    tags = model.__sklearn_tags__() if hasattr(model, "__sklearn_tags__") else None
-    return "regression" if getattr(tags, "estimator_type", None) == "regressor" else None

@@ -73,6 +73,8 @@ class Schema:
     input_width: int
     #: Whether a policy may be hiding columns that queries still carry for the model.
     masked: bool = False
+    #: Whether the cases came as a sparse matrix, whose gaps XGBoost reads as missing, not as 0.
+    sparse: bool = False
 
     def _with_role(self, role: Role) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.role == role)

@@ -54,10 +54,15 @@ def fit_calibration(explanations: Iterable[Explanation]) -> CalibrationReport:
     )
 
 
+def _identical_cases(e: Explanation) -> int:
+    shown = sum(neighbor.identical for neighbor in e.neighbors)
+    return max(shown, e.findings.tie_size) if shown == len(e.neighbors) else shown
+
+
 def _collect(
     explanations: Iterable[Explanation],
 ) -> tuple[list[dict[str, float]], NDArray[np.bool_], dict[str, Any]]:
-    rows, right = [], []
+    rows, right, copies = [], [], []
     settings: dict[str, Any] = {}
     for place, e in enumerate(explanations):
         if e.scoring.task == "regression":
@@ -76,11 +81,18 @@ def _collect(
         if e.neighbors:
             rows.append(signals(e))
             right.append(e.is_correct())
+            copies.append(_identical_cases(e))
 
     if len(rows) < MIN_ROWS:
         raise InputError(
             f"Calibration needs at least {MIN_ROWS} rows with neighbours, got {len(rows)}. "
             "Give more held-out rows; a thousand or more work best."
+        )
+    # Where features take few values, new rows have stored copies too, but then they have many.
+    if min(copies) > 0 and copies.count(1) > len(copies) / 2:
+        raise InputError(
+            "These rows are stored cases, so each would be its own precedent. Calibrate on rows "
+            "that were held out from both the case set and the model's training."
         )
     if (wrong := right.count(False)) < FOLDS:
         raise InputError(

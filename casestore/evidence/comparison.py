@@ -43,6 +43,9 @@ class Comparison:
         #: None for a case whose features are not available.
         self.values = [_values(case.features, width) for case in self.cases]
 
+        #: Whether there is a query to compare with.
+        self.possible = not findings.query_erased
+
         shape = (len(self.cases), width)
         rows = [row or self.query for row in self.values]
         self.equal = np.array(
@@ -71,7 +74,7 @@ class Comparison:
     def of_case(self, row: int, limit: int | None = None) -> list[FeatureComparison]:
         """Return the features of one case, those that differ most first."""
         values = self.values[row]
-        if values is None:
+        if values is None or not self.possible:
             return []
         order = np.lexsort((self.equal[row], -self.shares[row]))[:limit]
         return [

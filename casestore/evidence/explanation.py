@@ -14,6 +14,7 @@ from casestore.errors import InputError
 from casestore.evidence.comparison import Comparison, FeatureComparison
 from casestore.evidence.findings import Findings
 from casestore.evidence.neighbor import Neighbor
+from casestore.evidence.origin import without_categories
 from casestore.evidence.regression import mean_and_spread
 from casestore.evidence.scoring import Scoring
 from casestore.evidence.ties import Tie, find_tie
@@ -135,8 +136,10 @@ class Explanation(Outputs):
 
     @property
     def nearest_distance(self) -> float | None:
-        """The distance of the nearest neighbour, if there is one."""
-        return min((float(neighbor.distance) for neighbor in self.neighbors), default=None)
+        """The distance of the nearest neighbour, if there is one and it was not erased."""
+        distances = [float(neighbor.distance) for neighbor in self.neighbors]
+        known = [distance for distance in distances if not math.isnan(distance)]
+        return min(known) if known and not math.isnan(distances[0]) else None
 
     @property
     def leaf_size(self) -> int | None:
@@ -161,7 +164,8 @@ class Explanation(Outputs):
 
     @cached_property
     def _targets(self) -> tuple[float | None, float | None]:
-        if self.scoring.task != "regression":
+        is_whole = not self.findings.query_erased and not any(n.erased for n in self.neighbors)
+        if self.scoring.task != "regression" or not is_whole:
             return None, None
         return mean_and_spread(self.neighbors, self.scoring.distance_weighted)
 
@@ -179,7 +183,11 @@ class Explanation(Outputs):
     def prediction_gap(self) -> float | None:
         """In a regression, the prediction minus `neighbor_mean`."""
         mean = self.neighbor_mean
-        return None if mean is None else float(self.predicted_class) - mean
+        return (
+            None
+            if mean is None or self.predicted_class is None
+            else float(self.predicted_class) - mean
+        )
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -237,6 +245,8 @@ class Explanation(Outputs):
             # The function may be a closure, or hold a whole batch; only its result travels.
             gaps = partial(np.asarray, self.findings.feature_gaps())
             state["findings"] = replace(self.findings, feature_gaps=gaps)
+        if self.origin is not None:
+            state["origin"] = without_categories(self.origin)
         return state
 
     def __repr__(self) -> str:

@@ -41,6 +41,8 @@ class Findings:
     leaf_size: int | None = None
     #: The query's categories that no case has, by feature.
     unseen: dict[str, Any] = field(default_factory=dict)
+    #: Whether the query was a stored case that has been erased, and its distances with it.
+    query_erased: bool = False
     #: Gives each feature's part of the feature distance (squared, unless Manhattan): a row for
     #: each neighbour, then for each opposing case. It needs no connection.
     feature_gaps: Callable[[], NDArray[Any]] | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 
@@ -10,13 +11,15 @@ class Neighbor:
 
     Attributes:
         index: Its position in load order; None under a policy that pseudonymises cases.
-        distance: How far it is from the query, in the space that was searched.
+        distance: How far it is from the query, in the space that was searched. NaN for a case
+            that was only browsed, and where it or the explained case was erased.
         label: Its class, or its target in a regression.
         features: Its original values, in the order of ``feature_names``.
         metadata: Its provenance; empty if there is none or none was asked for.
         id: The user's id for it, or else `index`.
         in_leaf: Whether it shares the query's leaf; None unless a leaf was searched.
-        erased: Whether it was erased after the explanation was saved. Only its distance is left.
+        erased: Whether it was erased after the explanation was saved. Only its rank is left:
+            even a distance would give its place away.
     """
 
     __slots__ = ("distance", "erased", "features", "id", "in_leaf", "index", "label", "metadata")
@@ -48,4 +51,6 @@ class Neighbor:
 
     def __repr__(self) -> str:
         # Reprs end up in logs and tracebacks, where no policy applies, so they hold no values.
-        return f"<Neighbor {'(erased) ' if self.erased else ''}at distance {self.distance:.4g}>"
+        if math.isnan(self.distance):
+            return "<Neighbor (erased)>" if self.erased else "<Neighbor>"
+        return f"<Neighbor at distance {self.distance:.4g}>"

@@ -20,12 +20,11 @@ def mean_and_spread(
     neighbors: Sequence[Neighbor], distance_weighted: bool
 ) -> tuple[float, float] | tuple[None, None]:
     """Return m = Σ wᵢyᵢ and √Σ wᵢ(yᵢ - m)², for neighbour weights w that sum to 1."""
-    known = [neighbor for neighbor in neighbors if not neighbor.erased]
-    if not known:
+    if not neighbors:
         return None, None
-    shares = weight_shares(known, distance_weighted)
+    shares = weight_shares(neighbors, distance_weighted)
     # Measuring from the first target gives equal targets a spread of exactly 0.
-    first = float(known[0].label)
-    offsets = [(w, float(n.label) - first) for w, n in zip(shares, known, strict=True)]
+    first = float(neighbors[0].label)
+    offsets = [(w, float(n.label) - first) for w, n in zip(shares, neighbors, strict=True)]
     shift = math.fsum(w * offset for w, offset in offsets)
     return first + shift, math.hypot(*(math.sqrt(w) * (offset - shift) for w, offset in offsets))

@@ -36,6 +36,7 @@ def find_tie(findings: Findings, scoring: Scoring, predicted: Any) -> Tie | None
     known = (
         findings.tie_labels
         and findings.tie_shown
+        and not findings.query_erased
         and not any(neighbor.erased for neighbor in findings.neighbors)
     )
     score_range = _score_range(findings, scoring, predicted) if known else None

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any
 
-from psycopg.types.json import Json
-
-from casestore.errors import InputError, InputTypeError
-from casestore.evidence.correspondence import Bands
+from casestore.db.link import Link
+from casestore.errors import InputError
+from casestore.evidence.correspondence import check_class_weights
 from casestore.evidence.explanation import Explanation
 from casestore.evidence.reliability import Calibration
 from casestore.evidence.scoring import Scoring
-from casestore.explaining.labels import class_text
+from casestore.explaining.browsing import open_cases
+from casestore.explaining.labels import class_text, sorted_labels
 from casestore.explaining.models import ModelFingerprints
 from casestore.explaining.run import Ask, Questions, Run
+from casestore.explaining.settings import Settings, whole_number
 from casestore.ingest.queries import Queries, read_aligned
 from casestore.limits import MAX_K
 from casestore.present.progress import progress
+from casestore.schema import Schema
 from casestore.search import spaces
+from casestore.search.recipe import resolve_strategy
 from casestore.search.searcher import Searcher, Target
 from casestore.similarity.prediction import predict
 from casestore.similarity.rows import EncodableRows
+
+_IDS_PER_STEP = 2000
+#: The keyword-only arguments of `explain_instance`.
+CALL_OPTIONS = ["where", "exclude", "opposing", "end_user", "purpose"]
 
 
 @dataclass(slots=True)
@@ -45,33 +50,42 @@ class Call:
     calibrating: bool = False
 
 
-@dataclass
 class Engine:
-    searcher: Searcher
-    #: What a call gets where it gives nothing.
-    defaults: Call
-    class_names: dict[Any, str]
-    class_weights: dict[Any, float]
-    bands: Bands
-    workers: int
-
-    def __post_init__(self) -> None:
+    def __init__(self, link: Link, name: str, settings: Settings) -> None:
+        self.settings = settings
+        #: What outputs call the case set, and those features that do not go by their own names.
+        self.title = name
+        self.aliases: dict[str, str] = {}
+        case_set = link.describe(name)
+        strategy = resolve_strategy(settings.similarity, settings.model, case_set.schema)
+        self.searcher = Searcher(
+            link, case_set, strategy, settings.metric, settings.scale_data, settings.algorithm,
+            settings.recall,
+        )  # fmt: skip
         self._fingerprints = ModelFingerprints()
-        target = self.searcher.target()
-        schema, model = target.case_set.schema, self.model_for(self.defaults)
-        if self.class_weights and schema.task == "regression":
+        self.weigh_classes(settings.class_weights)
+        self.ask(Call())
+
+    def weigh_classes(self, given: Mapping[Any, float] | None) -> None:
+        weights, target = check_class_weights(given), self.searcher.target()
+        schema = target.case_set.schema
+        if weights and schema.task == "regression":
             raise InputError(f"{schema.label.name!r} is a numeric target. Leave out class_weights.")
-        for label in self.class_weights:
-            class_text(label, schema, target.space, model, "weighted class")
-        self.ask(self.defaults)
+        for label in weights:
+            class_text(label, schema, target.space, self.model_for(Call()), "weighted class")
+        self.settings.class_weights = weights
+
+    def feature_names(self, schema: Schema) -> list[str]:
+        names = schema.feature_names
+        return [self.aliases.get(name, name) for name in names] if self.aliases else list(names)
 
     def model_for(self, call: Call) -> Any:
-        given = (call.model, self.searcher.strategy.model, self.defaults.model)
+        given = (call.model, self.searcher.strategy.model, self.settings.model)
         return next((model for model in given if model is not None), None)
 
     def ask(self, call: Call) -> Ask:
         self.searcher.follow_model()
-        defaults, target = self.defaults, self.searcher.target()
+        defaults, target = self.settings, self.searcher.target()
         k = whole_number("k", defaults.k if call.k is None else call.k, 1)
         opposing = defaults.opposing if call.opposing is None else call.opposing
         opposing = whole_number("opposing", opposing, 0)
@@ -87,12 +101,15 @@ class Engine:
                 claims[name] = str(claim)
         model = self.model_for(call)
         fingerprint = self._fingerprints.of(model)
+        # A copy, so that explanations keep their scores if the explainer's weights are edited.
+        weights = check_class_weights(defaults.class_weights or None)
         signature = ""
         if target.space.calibrations or call.calibrating:
-            weights = sorted(map(repr, self.class_weights.items()))
-            terms = fingerprint, k, bool(call.distance_weighted), weights
+            text_of = target.space.text_of
+            uneven = sorted((text_of.get(c, ""), w) for c, w in weights.items() if w != 1)
+            terms = fingerprint, k, bool(call.distance_weighted), uneven
             signature = hashlib.sha256(repr(terms).encode()).hexdigest()
-        scoring = partial(self._scoring, bool(call.distance_weighted))
+        scoring = partial(self._scoring, bool(call.distance_weighted), weights)
         return Ask(
             k, opposing, call.where, call.exclude, call.provenance, claims, model, fingerprint,
             signature, scoring, call.calibrating,
@@ -128,64 +145,78 @@ class Engine:
 
     def stream(self, ask: Ask, questions: Questions) -> Iterator[Explanation]:
         with progress("Explaining", len(questions)) as advance:
-            for chunk in Run(self.searcher, ask).explain(questions, self.workers):
+            for chunk in Run(self.searcher, ask).explain(questions, self.settings.workers):
                 yield from chunk
                 advance(len(chunk))
+
+    def stream_cases(self, ask: Ask, ids: list[Any], predictions: Any) -> Iterator[Explanation]:
+        link, name = self.searcher.link, self.searcher.case_set.name
+        given = None if predictions is None else read_aligned(predictions, len(ids), "predictions")
+        for start in range(0, len(ids), _IDS_PER_STEP):
+            part = ids[start : start + _IDS_PER_STEP]
+            blanks: list[Any] = [None] * len(part)
+            predicted, probabilities = given and given[start : start + len(part)], blanks
+            if given is None and ask.model is not None:
+                _, rows = open_cases(link, link.describe(name), ask.claims, ids=part)
+                predicted, probabilities = self.predictions(ask, rows)
+            yield from self.stream(ask, Questions(part, predicted, probabilities, blanks, blanks))
+
+    def training_info(self) -> dict[str, Any]:
+        self.searcher.refresh()
+        settings, target = self.settings, self.searcher.target()
+        space, schema = target.space, target.case_set.schema
+        counts = {label: space.class_sizes[text] for label, text in space.text_of.items()}
+        classes = sorted_labels(counts)
+        return {
+            "n_samples": space.size,
+            "n_features": len(schema.features),
+            "n_classes": len(classes),
+            "classes": classes,
+            "class_counts": {label: counts[label] for label in classes},
+            "feature_names": self.feature_names(schema),
+            "class_names": settings.class_names,
+            "algorithm": settings.algorithm,
+            "metric": settings.metric,
+            "scaled": target.recipe.scaled,
+            "has_metadata": bool(schema.metadata),
+            "default_k": settings.k,
+        }
 
     def keep_calibration(self, ask: Ask, calibration: Calibration) -> None:
         """The owner's is stored for all. A reader's could mislead others, so it stays here."""
         searcher, stored = self.searcher, calibration.to_json()
         targets = [searcher.target(variant) for variant in searcher.variants or [None]]
-        if searcher.link.is_owner:
-            with searcher.link.changing(searcher.case_set.name, "calibrate") as change:
-                for target in targets:
-                    change[0].execute(
-                        """INSERT INTO casestore_data.calibrations VALUES (%s, %s, %s)
-                        ON CONFLICT (space, signature) DO UPDATE
-                        SET calibration = excluded.calibration""",
-                        [target.space.id, ask.signature, Json(stored)],
-                    )
-                    spaces.record(*change, "calibrate", target.space.name)
-        for target in targets:
-            searcher.remember_calibration(target, ask.signature, stored)
+        if not searcher.link.is_owner:
+            for target in targets:
+                searcher.remember_calibration(target, ask.signature, stored)
+            return
+        with searcher.link.changing(searcher.case_set.name, "calibrate") as change:
+            for target in targets:
+                spaces.store_calibration(*change, target.space, ask.signature, stored)
+        searcher.refresh()
 
     def _scoring(
-        self, distance_weighted: bool, target: Target, calibration: Calibration | None
+        self,
+        distance_weighted: bool,
+        class_weights: dict[Any, float],
+        target: Target,
+        calibration: Calibration | None,
     ) -> Scoring:
         schema, recipe, space = target.case_set.schema, target.recipe, target.space
         return Scoring(
-            schema.feature_names,
-            self.class_names,
-            self.class_weights,
-            self.bands,
+            self.feature_names(schema),
+            self.settings.class_names,
+            class_weights,
+            self.settings.bands,
             schema.task,
             distance_weighted,
             strategy=recipe.strategy.name,
             feature_distance=recipe.measures_features,
             approximate=target.algorithm == "hnsw",
             calibration=calibration,
-            case_set=target.case_set.name,
+            case_set=self.title,
             metric=space.metric,
             scaled=recipe.scaled,
             target_spread=space.target_spread,
             max_distance=1.0 if space.metric == "proximity" else None,
         )
-
-
-def whole_number(name: str, value: Any, least: int) -> int:
-    if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
-        raise InputTypeError(f"{name} must be a whole number, not {value!r}.")
-    if int(value) < least:
-        raise InputError(f"{name} must be at least {least}, not {value}.")
-    return int(value)
-
-
-def worker_count(n_jobs: int | None) -> int:
-    """As in scikit-learn: -1 is every core, -2 all but one. A shared server's cores are unknown,
-    so the client's stand in for them, up to eight connections."""
-    if n_jobs is None:
-        return 1
-    if whole_number("n_jobs", n_jobs, -1024) == 0:
-        raise InputError("n_jobs cannot be 0. Use 1 for one connection, or -1 for one per core.")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(n_jobs, 64) if n_jobs > 0 else max(min((cores or 1) + 1 + n_jobs, 8), 1)

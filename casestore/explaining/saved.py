@@ -15,6 +15,7 @@ from casestore.errors import InputError, InputTypeError
 from casestore.evidence.assess import assess
 from casestore.evidence.correspondence import Bands
 from casestore.evidence.explanation import Explanation
+from casestore.evidence.origin import without_categories
 from casestore.evidence.scoring import Scoring
 from casestore.explaining.run import Origin
 from casestore.ingest.restore import restore_features
@@ -35,11 +36,14 @@ def save(link: Link, case_set: Description, explanation: Explanation, reference:
     origin = getattr(explanation, "origin", None)
     if not isinstance(origin, Origin):
         raise InputTypeError("Only an explanation that an explainer has just made can be saved.")
+    if reference is None:
+        raise InputTypeError("The reference is None. Give one, such as the decision's id.")
     cases = [*explanation.neighbors, *explanation.opposing]
     if origin.case_set != case_set.name or not _is_this_search(link, origin, cases):
         raise InputError(
             f"That explanation does not come from {case_set.name!r} in this store, is more than 24 "
-            "hours old, or cites a case that was erased. Explain the row again and save that."
+            "hours old, or predates an erasure or a change of columns or policy. Explain the row "
+            "again and save that."
         )
     scoring, label = explanation.scoring, case_set.schema.label
     conclusions = explanation.conclusions()
@@ -56,9 +60,8 @@ def save(link: Link, case_set: Description, explanation: Explanation, reference:
             "numbers": [number.hex() for number in origin.row.numbers[0].tolist()],
             "texts": origin.row.texts[0].tolist(),
         },
-        # Without their lists of categories, which would outlive an erasure.
-        "codings": [vars(c) | {"categories": c.categories and {}} for c in origin.codings],
-        "metadata": list(cases[0].metadata) if cases else [],
+        "codings": [vars(coding) for coding in without_categories(origin).codings],
+        "metadata": list(dict.fromkeys(name for case in cases for name in case.metadata)),
         "k": explanation.findings.k,
         "far_distance": explanation.findings.far_distance,
         "unseen": list(explanation.unseen),
@@ -118,7 +121,8 @@ def read(link: Link, case_set: Description, reference: str, claims: dict[str, An
     found = findings_of(answer, schema, document["k"], document["far_distance"])
     values = dict(zip(schema.feature_names, sample, strict=True))
     found.unseen = {name: values[name] for name in document["unseen"]}
-    if document["codings"]:
+    found.query_erased = not (answer.subject or document["row"])
+    if document["codings"] and not found.query_erased:
         encoder = FeatureEncoder(schema, [Coding(**coding) for coding in document["codings"]], 0)
         power = 1 if document["settings"]["metric"] == "manhattan" else 2
         gaps = np.zeros((len(answer.cases), len(schema.features)))

@@ -13,7 +13,7 @@ from casestore.ingest.names import name_list
 from casestore.ingest.options import LoadOptions
 from casestore.ingest.profile import NATURAL_DTYPES, Profile, are_strays
 from casestore.ingest.roles import Input, Roles, align_values
-from casestore.ingest.sources import Request, Source
+from casestore.ingest.sources import Request, Source, SparseSource
 from casestore.ingest.values import NUMBER_TYPES, ORDERED_TYPES, show
 from casestore.limits import MAX_KEY_BYTES, MAX_METADATA_COLUMNS, MAX_WIDTH
 from casestore.schema import Column, Schema, Task, ValueType
@@ -42,7 +42,8 @@ def decide_schema(
         label = next(column for column in columns if column.role == "label")
         declared = next(item.declared for item in new if item.role == "label")
         task = _task(label, profiles[label.name], source.row_count, options.task, declared)
-        schema = Schema(columns, task, roles.named, source.framed, roles.input_width)
+        sparse = isinstance(source, SparseSource)
+        schema = Schema(columns, task, roles.named, source.framed, roles.input_width, sparse=sparse)
     else:
         _refuse_changes(roles.inputs, known, options.task, stored)
         schema = replace(stored, columns=stored.columns + columns) if columns else stored

@@ -32,7 +32,18 @@ def model_input(rows: Queries, model: Any) -> Any:
     places = _places_by_width(rows, width)
     if names or (width is None and schema.framed):
         return _frame(rows, places, names or _own_labels(rows, places), model)
+    if schema.sparse and rows.is_stored:
+        from scipy.sparse import csr_matrix
+
+        return csr_matrix(_array(rows, places))
     return _array(rows, places)
+
+
+def needed_among(model: Any, names: list[str]) -> list[str]:
+    """Those of these columns that the model takes by name."""
+    model = getattr(model, "__self__", model)
+    found = match_names(_trained_names(model) or (), names)
+    return [names[place] for name, place in found.items() if _needs_any(model, [name])]
 
 
 def _trained_names(model: Any) -> list[str] | None:

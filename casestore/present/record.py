@@ -22,7 +22,9 @@ def to_record(e: Explanation) -> dict[str, Any]:
             "verdict": e.verdict,
             "reason": e.reason,
             "predicted_class": e.predicted_class,
-            "predicted_class_name": e.get_predicted_class_name(),
+            "predicted_class_name": None
+            if e.predicted_class is None
+            else e.get_predicted_class_name(),
             "true_class": e.true_class,
             "true_class_name": e.get_true_class_name(),
             "is_correct": e.is_correct(),

@@ -27,7 +27,7 @@ def summary(e: Explanation) -> str:
 
     headings = wording.headings(e)
     shares = f", with shares of {wording.share_name(e)}" if e.comparison.measured else ""
-    key = f" (case vs query{shares})" if e.comparison.names else ""
+    key = f" (case vs query{shares})" if e.comparison.names and e.comparison.possible else ""
     for title, opposing in ((f"Nearest cases{key}", False), ("Nearest of another label", True)):
         if group := [heading for heading in headings if heading.opposing == opposing]:
             lines += ["", f"{title}:"]
@@ -40,7 +40,8 @@ def _case(e: Explanation, heading: wording.CaseHeading) -> list[str]:
     case = e.comparison.cases[heading.row]
     who = f"case {heading.id}: " if heading.id and not case.erased else ""
     marks = "".join(f" [{mark}]" for mark in heading.marks)
-    lines = [f"  {heading.rank:<3} {who}{heading.label}, distance {heading.distance}{marks}"]
+    distance = f", distance {heading.distance}" if heading.distance else ""
+    lines = [f"  {heading.rank:<3} {who}{heading.label}{distance}{marks}"]
     details = [*_differences(e, heading.row), _agreements(e, heading.row)]
     if case.metadata:
         fields = (f"{show(key)}={show(value)}" for key, value in case.metadata.items())
@@ -60,7 +61,7 @@ def _differences(e: Explanation, row: int) -> list[str]:
 
 def _agreements(e: Explanation, row: int) -> str:
     comparison = e.comparison
-    if not comparison.values[row] or comparison.equal[row].all():
+    if not (comparison.possible and comparison.values[row]) or comparison.equal[row].all():
         return ""
     names = [
         n for n, agrees in zip(comparison.names, comparison.agrees[row], strict=True) if agrees

@@ -25,6 +25,7 @@ class CaseHeading:
     rank: str
     id: str
     label: str
+    #: Empty if it went with an erased case.
     distance: str
     stance: Stance
     marks: tuple[str, ...]
@@ -33,6 +34,8 @@ class CaseHeading:
 
 def label_text(e: Explanation, label: Any) -> str:
     """Write a class by its name, or a numeric target as a number."""
+    if label is None:
+        return "(erased)"
     return show(label if e.scoring.task == "regression" else e.get_class_name(label))
 
 
@@ -71,6 +74,7 @@ def facts(e: Explanation) -> list[tuple[str, str]]:
     if e.neighbor_mean is not None:
         spread = show(e.neighbor_spread)
         listed.append(("Cases' mean", f"{number(e.neighbor_mean)}, spread {spread}"))
+    if e.prediction_gap is not None:
         listed.append(("Prediction gap", show(e.prediction_gap)))
     if e.reliability is not None:
         listed.append(("Reliability", f"{percent(e.reliability)} chance that it is right"))
@@ -106,18 +110,25 @@ def notes(e: Explanation) -> list[str]:
         listed.append(
             f"Only {found} of the {e.findings.k} cases asked for "
             f"{'is' if found == 1 else 'are'} {source}."
+            if found
+            else f"No case is {source}."
         )
     listed += [f"No case has {show(name)} = {show(value)}." for name, value in e.unseen.items()]
     if erased := sum(case.erased for case in (*e.neighbors, *e.opposing)):
         listed.append(
             f"{counted(erased, 'case')} {'was' if erased == 1 else 'were'} erased after this "
-            "explanation was saved; its figures and verdict are the original ones."
+            "explanation was saved; its score and verdict are the original ones."
+        )
+    if e.findings.query_erased:
+        listed.append(
+            "The explained case was erased after this explanation was saved, and with it its "
+            "values and all distances; the score and verdict are the original ones."
         )
     if e.approximate:
         listed.append("The search was approximate, so nearer cases may exist.")
     if e.scoring.calibration is not None and e.reliability is None and e.neighbors:
         listed.append("There is no reliability: the calibration was made with other settings.")
-    if not e.scoring.feature_distance and e.feature_names:
+    if not e.scoring.feature_distance and e.feature_names and e.comparison.possible:
         listed.append(
             "Feature differences are shown for comparison; "
             "they are not parts of the distance in this space."
@@ -154,7 +165,7 @@ def headings(e: Explanation) -> list[CaseHeading]:
                 f"opp. {row - len(e.neighbors) + 1}" if opposing else f"#{row + 1}",
                 id_text(case),
                 "(erased)" if case.erased else label_text(e, case.label),
-                number(case.distance, 3),
+                "" if math.isnan(case.distance) else number(case.distance, 3),
                 stance,
                 _marks(e, row),
                 opposing,

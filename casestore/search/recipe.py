@@ -49,7 +49,7 @@ class Recipe:
     @property
     def measures_features(self) -> bool:
         """Whether the reported distance is the sum of the features' differences."""
-        return self.encodes_features or type(self.strategy) is TreeLeaf
+        return type(self.strategy) in (Features, TreeLeaf) and self.metric != "cosine"
 
     @cached_property
     def embedding(self) -> str | None:

@@ -85,6 +85,7 @@ class Searcher:
     def refresh(self) -> None:
         """Read the case set and its spaces anew, after the server has reported a change."""
         with self._lock:
+            self.follow_model()
             described = self.link.describe(self.case_set.name)
             if described != self.case_set:
                 self.case_set = described

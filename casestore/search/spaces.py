@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from psycopg.types.json import Json
+
 from casestore.db.catalogue import Description
 from casestore.db.connection import Connection, fetch, fetch_value
 from casestore.db.link import Link
-from casestore.errors import AccessError, InputError, NotFoundError
+from casestore.errors import AccessError, InputError, NotFoundError, StaleSpaceError
 from casestore.search.building import Builder, RereadableRows
 from casestore.search.indexing import Indexer
 from casestore.search.recipe import Recipe
@@ -34,9 +36,7 @@ def open_space(link: Link, case_set: Description, recipe: Recipe) -> Space:
             stored = _as_json(connection, space_id)
         tidy_after(link, stored["size"])
     space = Space(stored, case_set.schema)
-    recipe.strategy.resume(
-        _cases_if_asked(link, case_set, recipe, space), space.strategy_parameters
-    )
+    _resume(recipe, _cases_if_asked(link, case_set, recipe, space), space)
     return space
 
 
@@ -46,7 +46,7 @@ def ensure_space(link: Link, connection: Connection, case_set: Description, reci
     if (space_id := builder.find()) is None:
         return builder.create()
     space = Space(_as_json(connection, space_id), recipe.schema)
-    recipe.strategy.resume(builder.all_rows(space.encoder), space.strategy_parameters)
+    _resume(recipe, builder.all_rows(space.encoder), space)
     builder.extend(space_id)
     return space_id
 
@@ -115,6 +115,22 @@ def drop_space(link: Link, name: str, space: str) -> None:
         record(connection, case_set, "drop space", space)
 
 
+def store_calibration(
+    connection: Connection, case_set: Description, space: Space, signature: str, calibration: Any
+) -> None:
+    # The new revision makes explainers that are already open read the space again.
+    stored = connection.execute(
+        """WITH revised AS (
+            UPDATE casestore_data.spaces SET revision = revision + 1 WHERE id = %s RETURNING id)
+        INSERT INTO casestore_data.calibrations SELECT id, %s, %s FROM revised
+        ON CONFLICT (space, signature) DO UPDATE SET calibration = excluded.calibration""",
+        [space.id, signature, Json(calibration)],
+    )
+    if not stored.rowcount:
+        raise StaleSpaceError("The space was refitted or dropped meanwhile. Calibrate again.")
+    record(connection, case_set, "calibrate", space.name)
+
+
 def record(connection: Connection, case_set: Description, action: str, space: str | None) -> None:
     connection.execute(
         """SELECT casestore_internal.record_action(%s, s, %s, NULL, NULL)
@@ -149,6 +165,16 @@ def ensure_graph(link: Link, name: str, space: Space, recall: float) -> None:
 def tidy_after(link: Link, cases_written: int) -> None:
     if cases_written >= _LARGE:
         link.tidy("cases", "points", "blocks", "leaves", "strips")
+
+
+def _resume(recipe: Recipe, cases: RereadableRows, space: Space) -> None:
+    try:
+        recipe.strategy.resume(cases, space.strategy_parameters)
+    except StaleSpaceError as error:
+        raise StaleSpaceError(
+            f"{error} Call the case set's drop_space({space.name!r}), and the next explainer "
+            "builds the space anew."
+        ) from None
 
 
 def _as_json(connection: Connection, space_id: int) -> Any:

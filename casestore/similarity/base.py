@@ -46,6 +46,16 @@ class Rows(Protocol):
         """The feature encoding: standardised numbers and one-hot categories."""
 
 
+def model_columns(model: Any, schema: Schema) -> list[str]:
+    """The features, and any metadata that the model takes by name."""
+    if model is None or not schema.metadata:
+        return schema.feature_names
+
+    from casestore.ingest.model_input import needed_among
+
+    return schema.feature_names + needed_among(model, [column.name for column in schema.metadata])
+
+
 class Similarity(ABC):
     """A strategy: it turns rows into points, and casestore stores, indexes and searches them.
 
@@ -75,7 +85,7 @@ class Similarity(ABC):
 
     def inputs(self, schema: Schema) -> list[str]:
         """The columns that the points depend on. A role must see them all to search the space."""
-        return schema.feature_names
+        return model_columns(self.model, schema)
 
     def variants(self) -> Sequence[Hashable]:
         """The predictions that each need a space of their own; none if one space serves all."""

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from casestore.errors import InputError, InputTypeError, StaleSpaceError
+from casestore.schema import Schema
 from casestore.similarity.arrays import as_vectors
-from casestore.similarity.base import Parameters, Points, Rows, Similarity
+from casestore.similarity.base import Parameters, Points, Rows, Similarity, model_columns
 from casestore.similarity.checks import check_fitted
 from casestore.similarity.extractors import ActivationExtractor, SklearnMLPActivationExtractor
 from casestore.similarity.fingerprint import fingerprint, try_fingerprint, versioned
@@ -61,6 +62,9 @@ class CustomActivations(Similarity):
     def identity(self) -> Any:
         return versioned(self.version, self.model, self.extractor, self._input.transform)
 
+    def inputs(self, schema: Schema) -> list[str]:
+        return model_columns(self._input.first, schema)
+
     def predictor_input(self, rows: Rows, model: Any) -> Any:
         return self._input.for_predictor(rows, model)
 
@@ -87,8 +91,8 @@ class CustomActivations(Similarity):
         if state != parameters["state"]:
             raise StaleSpaceError(
                 f"Fitting the {type(extractor).__name__} again did not give the state that made "
-                "the stored vectors: the cases have changed, or its fit is random. Refit the "
-                "space, and give the extractor a fixed seed."
+                "the stored vectors: the cases have changed, or its fit is random and needs a "
+                "fixed seed."
             )
         self._fitted[state] = extractor
 
@@ -98,7 +102,8 @@ class CustomActivations(Similarity):
         """A fitted copy, its output, and a hash of what it learned (None if nothing)."""
         X = _joined([self._input.original(rows) for rows in cases])
         extractor = self._copy_extractor()
-        activations = as_vectors(extractor.fit_transform(self.model, X), len(X), "The extractor")
+        output = extractor.fit_transform(self.model, X)
+        activations = as_vectors(output, X.shape[0], "The extractor")
         if extractor.ignores_cases or self._kept_only_the_model(extractor):
             return extractor, activations, None
         return extractor, activations, try_fingerprint(extractor) or fingerprint(activations)
@@ -131,6 +136,10 @@ def _joined(chunks: list[Any]) -> Any:
         raise InputError("An extractor cannot be fitted without cases. Load some first.")
     if isinstance(chunks[0], np.ndarray):
         return np.concatenate(chunks)
+    if hasattr(chunks[0], "tocsr"):
+        from scipy.sparse import vstack
+
+        return vstack(chunks, format="csr")
 
     import pandas as pd
 

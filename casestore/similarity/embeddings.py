@@ -10,7 +10,7 @@ import numpy as np
 from casestore.errors import InputError, InputTypeError
 from casestore.schema import Schema
 from casestore.similarity.arrays import as_vectors
-from casestore.similarity.base import Parameters, Points, Rows, Similarity
+from casestore.similarity.base import Parameters, Points, Rows, Similarity, model_columns
 from casestore.similarity.checks import check_function
 from casestore.similarity.fingerprint import versioned
 from casestore.similarity.pipelines import owner, preprocess
@@ -58,7 +58,7 @@ class Embeddings(Similarity):
         if self.is_precomputed:
             return [self._embedding_column(schema)]
         if self._inputs is None:
-            return schema.feature_names
+            return model_columns(self.fn, schema)
         names = [self._inputs] if isinstance(self._inputs, str) else self._inputs
         known = [column.name for column in (*schema.features, *schema.metadata, *schema.embeddings)]
         if unknown := [name for name in names if name not in known]:
@@ -85,8 +85,8 @@ class Embeddings(Similarity):
         parts = []
         for start in range(0, len(rows), _ROWS_PER_CALL):
             chunk = sliceable[start : start + _ROWS_PER_CALL]
-            output = preprocess([self.fn], chunk)
-            parts.append(as_vectors(output, len(chunk), "The embedding function"))
+            output, count = preprocess([self.fn], chunk), min(len(rows) - start, _ROWS_PER_CALL)
+            parts.append(as_vectors(output, count, "The embedding function"))
         if len(widths := sorted({part.shape[1] for part in parts})) > 1:
             raise InputError(
                 f"The embedding function gave vectors of the widths {widths}. "

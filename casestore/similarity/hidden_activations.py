@@ -7,7 +7,8 @@ from copy import copy
 from typing import Any
 
 from casestore.errors import InputError
-from casestore.similarity.base import Parameters, Points, Rows, Similarity
+from casestore.schema import Schema
+from casestore.similarity.base import Parameters, Points, Rows, Similarity, model_columns
 from casestore.similarity.checks import check_option
 from casestore.similarity.fingerprint import versioned
 from casestore.similarity.network import check_network, checked_layer, hidden_values, unit_factors
@@ -64,6 +65,9 @@ class HiddenActivations(Similarity):
     def identity(self) -> Any:
         models = versioned(self.version, self.model, self._input.transform)
         return models, self.layer, self.output_weighting, self._prediction
+
+    def inputs(self, schema: Schema) -> list[str]:
+        return model_columns(self._input.first, schema)
 
     def _weighs_by_class(self, network: Any) -> bool:
         return (

@@ -99,9 +99,13 @@ class ModelInput:
     def final(self) -> Any:
         return split(self.model)[1]
 
+    @property
+    def first(self) -> Any:
+        return self.model if self.transform is None else self.transform
+
     def original(self, rows: Rows) -> Any:
         """The rows as the first step expects them."""
-        return rows.for_model(self.model if self.transform is None else self.transform)
+        return rows.for_model(self.first)
 
     def prepare(self, X: Any) -> tuple[Any, Any]:
         """The final model and its input."""

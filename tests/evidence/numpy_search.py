@@ -95,7 +95,7 @@ def erase(explanation, position):
     """Rebuild an explanation as a saved one is read back after a case was erased."""
     e = explanation
     neighbors = list(e.neighbors)
-    neighbors[position] = Neighbor(None, neighbors[position].distance, None, None, erased=True)
+    neighbors[position] = Neighbor(None, np.nan, None, None, erased=True)
     findings = replace(e.findings, neighbors=neighbors)
     rebuilt = assess(findings, e.scoring, e.test_sample, e.test_index, e.predicted_class)
     rebuilt.restore(e.conclusions())

@@ -56,10 +56,8 @@ def test_trust_ratio(supporting, opposing, ratio):
 
 
 def test_pickling_keeps_everything(explanation):
-    explanation.origin = ("loans", 4)
     copy = pickle.loads(pickle.dumps(explanation))
     assert copy.to_dict() == explanation.to_dict()
-    assert copy.origin == ("loans", 4)
 
 
 def test_reprs_hold_no_values(explanation):

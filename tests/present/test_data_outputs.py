@@ -42,11 +42,11 @@ def test_the_record_keeps_original_values():
     }  # fmt: skip
 
 
-def test_an_erased_case_keeps_only_its_distance():
+def test_an_erased_case_keeps_only_its_rank():
     e = SHAPES["erased"]()
     kept = {key: value for key, value in e.to_dict()["neighbors"][1].items() if value}
-    assert kept == {"distance": 2.0, "erased": True}
-    assert e.to_frame()["neighbor 2"].dropna().tolist() == [2.0, True]
+    assert kept == {"erased": True}
+    assert e.to_frame()["neighbor 2"].dropna().tolist() == [True]
     assert [read_csv([e])[1][key] for key in ("erased", "id", "feature.income")] == ["true", "", ""]
 
 

@@ -122,7 +122,7 @@ def build_scene(e: Explanation, max_features: int, highlight: bool, distances: b
 
 def _trace(heading: wording.CaseHeading, distances: bool) -> Trace:
     details = [f"case {shorten(heading.id, 14)}"] if heading.id else []
-    details += [f"distance {heading.distance}"] if distances else []
+    details += [f"distance {heading.distance}"] if distances and heading.distance else []
     details += heading.marks
     legend = f"{heading.rank}: {shorten(heading.label, 20)}"
     legend += f" ({', '.join(details)})" if details else ""
