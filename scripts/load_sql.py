@@ -1,8 +1,8 @@
 """Load the result of a SQL query on another database."""
 
 import hashlib
-from collections.abc import Iterator
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 from urllib.parse import quote, quote_plus
 
 import pandas as pd
@@ -80,10 +80,12 @@ def frames(url: sa.URL, query: str) -> Iterator[pd.DataFrame]:
         with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
             connection.execution_options(stream_results=True, no_parameters=True)
             result = connection.exec_driver_sql(query)
-            names = list(result.keys())
+            names, is_empty = list(result.keys()), True
             for rows in result.partitions(ROWS_PER_FETCH):
-                # As objects first, or whole numbers beside a NULL would be rounded to floats.
-                yield pd.DataFrame(list(map(tuple, rows)), None, names, object).infer_objects()
+                is_empty = False
+                yield _frame(rows, names)
+            if is_empty:
+                raise InputError("The query returned no rows. Check its conditions.")
     except ImportError as error:
         raise InputError(f"Cannot use {url.drivername}: {error}. Install that driver.") from None
     except sa.exc.SQLAlchemyError as error:
@@ -93,6 +95,13 @@ def frames(url: sa.URL, query: str) -> Iterator[pd.DataFrame]:
         raise InputError(
             f"The query on {without_secrets(url)} failed: {cause}. Check the URL and the query."
         ) from None
+
+
+def _frame(rows: Sequence[Any], names: list[str]) -> pd.DataFrame:
+    columns = [pd.Series(values, dtype=object) for values in zip(*rows, strict=True)]
+    # pandas would round whole numbers beside a NULL to floats.
+    typed = [column if column.hasnans else column.infer_objects() for column in columns]
+    return pd.concat(typed, axis=1).set_axis(names, axis=1)
 
 
 def _secrets(url: sa.URL) -> list[str]:

@@ -18,6 +18,7 @@ _FLAGS += "|model|metric|algorithm|similarity"
 _REWORDINGS: tuple[tuple[str, Any], ...] = (
     (r" types=\{(['\"])(.*?)\1: '(\w+)'\}", r" --type \1\2=\3\1"),
     (r" label= with a column name or the values", " --label with a column's name"),
+    (r" date_format(?=[ ,.;]|$)", " --date-format"),
     (r" discard_saved=True or", ""),
     (r" store\.grant\(\.\.\., similarity=\.\.\.\)", " `casestore grant --similarity`"),
     (r" with None for a value", " with an empty cell for a value"),

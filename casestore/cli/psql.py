@@ -16,6 +16,12 @@ PASS_THROUGH = {
     "ignore_unknown_options": True,
     "help_option_names": ["--help"],
 }
+# An embedded server's connection string has these, and an older psql would refuse them.
+_NEWER_OPTIONS = {
+    "require_auth": ("", "PGREQUIREAUTH"),
+    "sslcertmode": ("disable", "PGSSLCERTMODE"),
+    "sslnegotiation": ("postgres", "PGSSLNEGOTIATION"),
+}
 
 
 def psql(context: typer.Context, store: o.Store = None, role: o.Role = None) -> None:
@@ -48,6 +54,9 @@ def connection_for(conninfo: str, role: str | None) -> tuple[str, dict[str, str]
     if "password" in settings:
         environment["PGPASSWORD"] = settings.pop("password")
     settings.pop("sslpassword", None)  # psql asks for it
+    for key, (neutral, variable) in _NEWER_OPTIONS.items():
+        if settings.get(key) == neutral:
+            environment[variable] = settings.pop(key)
     if role is not None:
         earlier = settings.get("options", environment.get("PGOPTIONS", ""))
         escaped = re.sub(r"([\\\s])", r"\\\1", role)
