@@ -9,6 +9,7 @@ from typing import Any
 from casestore.errors import InputError, InputTypeError
 from casestore.schema import Schema
 from casestore.similarity import Embeddings, Features, HiddenActivations, Similarity, TreeLeaf
+from casestore.similarity.base import own_code
 from casestore.similarity.fingerprint import fingerprint
 
 _METRICS = {
@@ -39,6 +40,8 @@ class Recipe:
         """Of what the caller can see alone: it says nothing of hidden columns or of the cases."""
         strategy = self.strategy
         identity = self.embedding or strategy.identity()
+        if code := own_code(strategy):
+            identity = identity, code
         options = strategy.name, strategy.kind, strategy.pads_group, self.metric, self.scaled
         return fingerprint((identity, options, self.inputs, self.declared))
 

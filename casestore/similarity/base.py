@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from inspect import isfunction
 from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
@@ -54,6 +55,13 @@ def model_columns(model: Any, schema: Schema) -> list[str]:
     from casestore.ingest.model_input import needed_among
 
     return schema.feature_names + needed_among(model, [column.name for column in schema.metadata])
+
+
+def own_code(strategy: Similarity) -> list[Any]:
+    """The code of a user's subclass, so that an edited strategy never meets its old vectors."""
+    classes = [cls for cls in type(strategy).__mro__ if not cls.__module__.startswith("casestore.")]
+    members = (getattr(m, "__func__", m) for cls in classes for m in vars(cls).values())
+    return [member.__code__ for member in members if isfunction(member)]
 
 
 class Similarity(ABC):

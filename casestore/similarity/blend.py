@@ -11,7 +11,7 @@ import numpy as np
 
 from casestore.errors import InputError, InputTypeError
 from casestore.schema import Schema
-from casestore.similarity.base import Parameters, Points, Rows, Similarity
+from casestore.similarity.base import Parameters, Points, Rows, Similarity, own_code
 from casestore.similarity.features import Features
 
 
@@ -43,7 +43,7 @@ class Blend(Similarity):
         self.model = strategy.model
 
     def identity(self) -> Any:
-        return self.strategy.name, self.strategy.identity(), self.features
+        return self.strategy.name, self.strategy.identity(), own_code(self.strategy), self.features
 
     def inputs(self, schema: Schema) -> list[str]:
         own = schema.feature_names if self.features > 0 else []

@@ -335,3 +335,15 @@ def test_a_strategy_of_ones_own(data):
     explainer = data.cases.explainer(k=K, similarity=Ranks("feature_3"), model=data.mlp)
     assert_nearest(explainer.explain_batch(data.queries), table_of(data.queries), data.y, K)
     assert explainer.space.startswith("ranks_")
+
+
+def test_an_edited_strategy_gets_a_new_space(mixed):
+    def spaces(transform):
+        strategy = type("Mine", (Ranks,), {"transform": transform})("income")
+        return {mixed.cases.explainer(similarity=s).space for s in (strategy, Blend(strategy))}
+
+    first = spaces(lambda self, rows, _: Points(rows.column(self.column)[:, None]))
+    again = spaces(lambda self, rows, _: Points(rows.column(self.column)[:, None]))
+    edited = spaces(lambda self, rows, _: Points(rows.column(self.column)[:, None] ** 2))
+    assert first == again
+    assert not first & edited
