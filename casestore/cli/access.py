@@ -20,7 +20,7 @@ class Access(StrEnum):
 
 
 Grantee = Annotated[str, typer.Argument(metavar="ROLE", help="An existing database role.")]
-OptionalName = Annotated[Text, typer.Argument(metavar="[CASE_SET]", help="The case set's name.")]
+OptionalName = Annotated[Text, typer.Argument(metavar="CASE_SET", help="The case set's name.")]
 
 
 def grant(

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from casestore.cli import options as o
-from casestore.cli.output import print_report, say, show_records
+from casestore.cli.output import say, show_records, terminal_width
 from casestore.cli.stores import open_store
 
 _LOADS_SHOWN = 10
@@ -54,7 +54,7 @@ def info(
         facts.insert(1, counted(entry["cases"], "case"))
     facts += [f"{key} {entry[key]}" for key in _LIMITS if entry[key] is not None]
     say(f"{name}: {', '.join(facts)}")
-    print_report(lambda width: "\n".join(schema_lines(schema, counts, width)))
+    print(*schema_lines(schema, counts, terminal_width()), sep="\n")
     if len(spaces):
         say("")
         shown = spaces.rename(columns={"name": "space", "is_default": "default"})

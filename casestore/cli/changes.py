@@ -12,7 +12,7 @@ from casestore.cli.output import say
 from casestore.cli.stores import open_store, require_store
 from casestore.errors import InputError
 
-Ids = Annotated[o.Texts, typer.Argument(metavar="[ID]...", help="The cases' ids.")]
+Ids = Annotated[o.Texts, typer.Argument(metavar="ID...", help="The cases' ids.")]
 IdFile = Annotated[Path | None, o.option("FILE", "A file with one id per line.", "--ids-from")]
 
 

@@ -34,7 +34,7 @@ class Algorithm(StrEnum):
 def explain(
     name: o.CaseSetName,
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="The rows to explain.")
+        Path | None, typer.Argument(metavar="FILE", help="The rows to explain.")
     ] = None,
     cases: Annotated[
         Texts, option("IDS", "Explain stored cases instead of a file.", "--case")

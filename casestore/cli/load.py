@@ -116,7 +116,7 @@ def load_and_report(
     name: str, data: Any, location: Text, role: Text, dry_run: bool, **options: Any
 ) -> None:
     from casestore import CaseStore, loading
-    from casestore.cli.output import print_report
+    from casestore.cli.output import terminal_width
     from casestore.ingest.options import LoadOptions
 
     is_named = location is not None or os.environ.get("CASESTORE_URL")
@@ -134,7 +134,7 @@ def load_and_report(
                 report = loaded.report
                 report.notes += _lookalike_classes(loaded)
     report.notes = list(map(with_flags, report.notes))
-    print_report(report.text)
+    print(report.text(terminal_width()))
 
 
 def _lookalike_classes(case_set: "CaseSet") -> list[str]:

@@ -8,7 +8,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -29,8 +29,9 @@ def say(text: str) -> None:
     print(printable(text))
 
 
-def print_report(text_for_width: Callable[[int | None], str]) -> None:
-    print(text_for_width(shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
+def terminal_width() -> int | None:
+    """None if the output is redirected, where lines stay whole."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
 def console(file: TextIO | None = None) -> Console:

@@ -46,6 +46,7 @@ class Questions:
         # A person wants the first results at once, and may not wait for the rest.
         step = _ROWS_PER_SCREEN if is_watched else None
         matcher, done = ClassMatcher(self.explainer.get_training_info()["classes"]), 0
+        unfamiliar: set[str] = set()
         for rows in _pieces(frames, limit, step):
             if predicted and (blank := rows[predicted].isna().to_numpy()).any():
                 raise InputError(
@@ -64,6 +65,10 @@ class Questions:
             for explanation in list(found) if is_watched else found:
                 explanation.test_index = done
                 done += 1
+                for feature in explanation.unseen.keys() - unfamiliar:
+                    unfamiliar.add(feature)
+                    value = show(explanation.unseen[feature])
+                    tell(f"warning: no case has {feature} = {value!r}, so it is a mismatch.")
                 yield explanation
         if not done:
             tell(f"warning: {path.name} has no rows.")

@@ -1,20 +1,17 @@
-"""Frames as tables for people. Cells are `Text`, so they are never markup."""
+"""Frames as tables for people. Rich's own would take minutes over a long audit listing."""
 
 import json
 from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
-from rich import box
 from rich.cells import cell_len
-from rich.table import Table
-from rich.text import Text
 
-from casestore.cli.output import console
+from casestore.cli.output import terminal_width
+from casestore.present.load_report import wrapped
 from casestore.present.values import native, number, printable, strict_json
 
-_WIDEST_CELL = 28
-_UNBOUNDED = 100_000
+_GAP = "  "
 
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -27,30 +24,27 @@ def print_table(frame: pd.DataFrame) -> None:
     """Columns without a value are left out. What a terminal cannot hold is shown row by row."""
     rows = [{name: _text(value) for name, value in row.items()} for row in records(frame)]
     names = [name for name in frame.columns if any(row[name] for row in rows)]
-    screen = console()
-    if not screen.is_terminal:
-        screen.width = _UNBOUNDED  # a row stays on one line, for grep
     widths = {name: max(len(name), *(cell_len(row[name]) for row in rows)) for name in names}
-    if sum(min(width, _WIDEST_CELL) + 2 for width in widths.values()) - 2 > screen.width:
-        for place, row in enumerate(rows):
-            block = Table.grid(padding=(0, 2))
-            block.add_column(style="bold")
-            block.add_column(overflow="fold")
-            for name in filter(row.get, names):
-                block.add_row(Text(name), Text(row[name]))
-            screen.print(*([""] if place else []), block)
-        return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for name in names:
-        table.add_column(
-            Text(name),
-            justify="right" if frame[name].dtype.kind in "iuf" else "left",
-            no_wrap=widths[name] <= _WIDEST_CELL,
-            overflow="fold",
+    room = terminal_width()
+    if room is not None and sum(widths.values()) + len(_GAP) * (len(names) - 1) > room:
+        margin = max(map(len, names))
+        blocks = (
+            "\n".join(
+                wrapped(name.ljust(margin) + _GAP, row[name], room) for name in names if row[name]
+            )
+            for row in rows
         )
-    for row in rows:
-        table.add_row(*(Text(row[name]) for name in names))
-    screen.print(table)
+        print(*blocks, sep="\n\n")
+        return
+    numeric = {name for name in names if frame[name].dtype.kind in "iuf"}
+    heading, rule = {name: name for name in names}, {name: "-" * widths[name] for name in names}
+    for row in (heading, rule, *rows):
+        print(_GAP.join(_padded(row[n], widths[n], n in numeric) for n in names).rstrip())
+
+
+def _padded(text: str, width: int, is_number: bool) -> str:
+    padding = " " * (width - cell_len(text))
+    return padding + text if is_number else text + padding
 
 
 def _text(value: Any) -> str:

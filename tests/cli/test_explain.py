@@ -149,6 +149,13 @@ def test_labels_in_another_spelling_are_matched_aloud(cli, records, loans, table
     assert "reading the label 'Paid.' as 'paid'" in cli(*flags).stderr
 
 
+def test_an_unseen_category_is_reported_once_in_any_format(cli, store):
+    store.load("t", pd.DataFrame({"job": ["cook", "nurse"], "y": ["a", "b"]}), label="y")
+    Path("t.csv").write_text("job,y\nCOOK,a\nCOOK,a\n")
+    result = cli("explain", "t", "t.csv", "--predicted", "y", "--format", "csv")
+    assert result.stderr.count("no case has job = 'COOK'") == 1
+
+
 def test_a_blank_prediction_names_its_row(cli, loans, table):
     table.head(3).assign(guess=["paid", None, "paid"]).to_csv("new.csv", index=False)
     assert "row 2 has no prediction" in cli(*EXPLAIN, "--predicted", "guess", code=1).stderr
@@ -158,6 +165,9 @@ def test_regression_has_no_opposing_case(records, store):
     store.load("n", pd.DataFrame({"x": range(30), "y": range(30)}), label="y", task="regression")
     [found] = records("explain", "n", "--case", 10, "--prediction", 10.5, "-k", 2)
     assert (found["neighbor_mean"], found["opposing"]) == (pytest.approx(10), [])
+    Path("new.csv").write_text("x,guess,y\n10,10.5,11.25\n11,3,\n")
+    rows = records("explain", "n", "new.csv", "--predicted", "guess", "--true", "y")
+    assert [(e["predicted_class"], e["true_class"]) for e in rows] == [(10.5, 11.25), (3, None)]
 
 
 @pytest.mark.parametrize(("max_k", "shown"), [(6, (5, 1)), (5, (5, 0)), (3, (3, 0))])

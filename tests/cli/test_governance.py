@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from casestore.cli import audit
+from casestore.cli import audit, tables
 
 
 def test_list_and_info(cli, records, loans, table):
@@ -126,3 +126,16 @@ def test_verify_notices_an_edit(cli, loans, sql):
     sql.execute("ALTER TABLE casestore_data.audit DISABLE TRIGGER USER")
     sql.execute("UPDATE casestore_data.audit SET login = 'other'")
     assert "does not hold" in cli("audit", "verify", code=1).stderr
+
+
+def test_a_narrow_terminal_gets_a_row_at_a_time(cli, loans, monkeypatch):
+    monkeypatch.setattr(tables, "terminal_width", lambda: 40)
+    lines = cli("list").stdout.splitlines()
+    assert lines[0].split() == ["name", "loans"]
+    assert max(map(len, lines)) <= 40
+
+
+def test_an_emptied_case_set(cli, loans, table):
+    cli("delete", "loans", *table.loan)
+    assert "0 cases" in cli("info", "loans").stdout
+    assert "fewer than two" in cli("check", "loans", code=1).stderr
