@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import os
-import re
+import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import TransactionStatus
 
 from casestore.db.embedded import EmbeddedServer
+from casestore.db.location import Location, server_conninfo, without_secrets
 from casestore.db.parameters import register_dumpers
-from casestore.db.translate import translated
-from casestore.errors import InputError, InputTypeError, ServerError
+from casestore.db.translate import is_lost, translated
+from casestore.errors import CaseStoreError, ServerError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
-Location = str | os.PathLike[str]
 
 _MOST_IDLE = 8
-_URL = re.compile(r"([a-zA-Z][\w+.-]*):/+(.*)", re.DOTALL)
-_KEYWORDS = re.compile(r"\s*(host|hostaddr|dbname|user|password|port|service)\s*=")
 
 
 class Database:
@@ -33,13 +30,16 @@ class Database:
     def __init__(self, location: Location | EmbeddedServer, role: str | None = None) -> None:
         self.role = role
         self.server: EmbeddedServer | None = None
+        #: Whether even one statement needs the role or isolation level that `transaction` sets.
+        self._needs_transaction = bool(role)
         self._idle: deque[Connection] = deque()
+        self._borrowers: dict[Connection, int] = {}
         self._inherited: list[Connection] = []
         self._process = os.getpid()
         self._closed = False
         if isinstance(location, EmbeddedServer):
             self.server = location
-        elif conninfo := _server_conninfo(location):
+        elif conninfo := server_conninfo(location):
             self._conninfo = conninfo
         else:
             self.server = EmbeddedServer.open(Path(location))
@@ -51,22 +51,18 @@ class Database:
     @property
     def label(self) -> str:
         """Where the store is, without the password."""
-        if self.server:
-            return str(self.server.folder)
-        parts = conninfo_to_dict(self._conninfo)
-        shown = {key: parts[key] for key in ("host", "port", "dbname", "user") if parts.get(key)}
-        return " ".join(f"{key}={value}" for key, value in shown.items())
+        return str(self.server.folder) if self.server else without_secrets(self._conninfo)
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Run one statement and commit it."""
-        if self.role:
+        if self._needs_transaction:
             with self.transaction() as connection:
                 return fetch(connection, sql, parameters)
         connection = self._take()
         try:
             return fetch(connection, sql, parameters)
         except psycopg.Error as error:
-            raise translated(error) from None
+            raise self.translated(error) from None
         finally:
             self._give_back(connection)
 
@@ -80,7 +76,7 @@ class Database:
         try:
             yield connection
         except psycopg.Error as error:
-            raise translated(error) from None
+            raise self.translated(error) from None
         finally:
             self._give_back(connection)
 
@@ -110,6 +106,23 @@ class Database:
                 "that the server is running."
             ) from None
 
+    def translated(self, error: psycopg.Error) -> CaseStoreError:
+        # A server that cannot write its log stops, and tells most of its clients nothing.
+        if self.server and is_lost(error) and self.server.is_short_of_space():
+            return ServerError(
+                f"The server of {self.label} stopped, and its disk is full. Any change under way "
+                "was kept whole or not at all. Free some space and try again."
+            )
+        return translated(error)
+
+    def interrupt(self, threads: Collection[int]) -> None:
+        """Cancel the statements that these threads wait for. Ctrl-C reaches only the main one."""
+        for connection, thread in self._borrowers.copy().items():
+            # Once off the list it is never lent again, so no one else's statement is hit.
+            if thread in threads and self._borrowers.pop(connection, None):
+                with suppress(psycopg.Error):
+                    connection.cancel_safe(timeout=5)
+
     def close(self) -> None:
         self._closed = True
         self._leave_parents_connections()
@@ -121,13 +134,18 @@ class Database:
     def _leave_parents_connections(self) -> None:
         if self._process != os.getpid():
             # Using or even closing them would disturb the parent's sessions.
-            self._inherited += self._idle
-            self._idle, self._process = deque(), os.getpid()
+            self._inherited += [*self._idle, *self._borrowers]
+            self._idle, self._borrowers, self._process = deque(), {}, os.getpid()
 
     def _take(self) -> Connection:
         if self._closed:
             raise ServerError("The store is closed. Open it again, or stay inside its with block.")
         self._leave_parents_connections()
+        connection = self._live_connection()
+        self._borrowers[connection] = threading.get_ident()
+        return connection
+
+    def _live_connection(self) -> Connection:
         while True:
             try:
                 connection = self._idle.pop()
@@ -143,7 +161,10 @@ class Database:
                 return connection
 
     def _give_back(self, connection: Connection) -> None:
-        is_clean = connection.pgconn.transaction_status == TransactionStatus.IDLE
+        is_clean = (
+            self._borrowers.pop(connection, None)
+            and connection.pgconn.transaction_status == TransactionStatus.IDLE
+        )
         if is_clean and not self._closed and len(self._idle) < _MOST_IDLE:
             self._idle.append(connection)
         else:
@@ -174,32 +195,3 @@ def _connect(conninfo: str) -> Connection:
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     register_dumpers(connection.adapters)
     return connection
-
-
-def _server_conninfo(location: Location) -> str | None:
-    """None for a folder. No message here quotes the location, which may hold a password."""
-    if not isinstance(location, str | os.PathLike):
-        raise InputTypeError(
-            f"A store is a folder or a postgresql:// URL, not a {type(location).__name__}."
-        )
-    text = os.fspath(location)
-    url = _URL.fullmatch(text.strip())
-    if url and len(url[1]) > 1:  # one letter is a Windows drive
-        if url[1].lower().partition("+")[0] not in ("postgres", "postgresql"):
-            raise InputError(f"A store is a folder or a postgresql:// URL, not a {url[1]}:// one.")
-        text = "postgresql://" + text.strip().partition(":")[2].removeprefix("/").removeprefix("/")
-        login, at, _ = text.removeprefix("postgresql://").rpartition("@")
-        if at and ":" in login.partition("?")[0] and "=" not in login and re.search("[@/?]", login):
-            raise InputError(
-                "Percent-encode the @, / or ? in the URL's password, such as %40 for @."
-            )
-    elif not _KEYWORDS.match(text):
-        return None
-    try:
-        settings = conninfo_to_dict(text)
-    except psycopg.Error:
-        raise InputError(
-            "The store's URL is malformed. Write postgresql://user:password@host:5432/database, "
-            "and percent-encode special characters."
-        ) from None
-    return make_conninfo(text, connect_timeout=settings.get("connect_timeout", 10))

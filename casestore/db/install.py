@@ -18,28 +18,56 @@ from psycopg.sql import SQL, Identifier
 from casestore import __version__
 from casestore.db import code
 from casestore.db.connection import Connection, Database, Location, fetch, fetch_value
-from casestore.db.translate import translated
-from casestore.db.version import StoreVersion
+from casestore.db.parameters import TypeIds
+from casestore.db.version import StoreVersion, read_type_ids
 from casestore.errors import AccessError, InputError, ServerError
 
-_SCHEMAS = ("casestore", "casestore_cases", "casestore_data", "casestore_graphs")
+_SCHEMAS = (
+    "casestore", "casestore_cases", "casestore_data", "casestore_graphs", "casestore_internal",
+)  # fmt: skip
+_HAS_NO_STORE = """SELECT NOT EXISTS (SELECT FROM pg_proc
+    WHERE proname = 'version' AND pronamespace = to_regnamespace('casestore')
+        AND to_regnamespace('casestore_data') IS NOT NULL)"""
 _ALEMBIC = threading.Lock()  # it keeps the running migration in module globals
 
 
+def create(database: Database) -> TypeIds:
+    """Set up a store in a database that had none a moment ago."""
+    upgrade(database)
+    if (type_ids := read_type_ids(database)) is None:
+        raise ServerError(
+            f"The store in {database.label} has lost its tables or pgvector. Restore a backup."
+        )
+    return type_ids
+
+
 def upgrade(database: Database) -> bool:
-    """Bring the store up to date, or create it. Returns whether anything changed."""
+    """Bring the store up to date, or create it. Returns whether it was older or absent."""
     with _ALEMBIC, _migrating(database) as (connection, raw):
-        if fetch_value(raw, "SELECT to_regnamespace('casestore_data') IS NULL"):
+        if fetch_value(raw, _HAS_NO_STORE):
             _create_schemas(raw)
         elif not _needs_upgrade(raw):
             return False
         vector_schema = _use_pgvector(raw)
+        views = _views(raw)
         raw.execute("DROP SCHEMA IF EXISTS casestore_internal CASCADE")
+        dropped = views - _views(raw)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_migrations()).replace("%", "%%"))
         command.upgrade(config, "head")
         _apply_code(raw, vector_schema)
+        if lost := dropped - _views(raw):
+            raise InputError(
+                f"The upgrade would drop {', '.join(sorted(lost))}, built on casestore_internal. "
+                "Drop these views, or build them on the schema casestore, and upgrade again."
+            )
     return True
+
+
+def _views(raw: Connection) -> set[str]:
+    sql = """SELECT format('%%s.%%I', relnamespace::regnamespace, relname) FROM pg_class
+        WHERE relkind IN ('v', 'm')"""
+    return {name for (name,) in fetch(raw, sql)}
 
 
 @contextmanager
@@ -68,9 +96,9 @@ def _migrating(database: Database) -> Iterator[tuple[sa.Connection, Any]]:
             raw.execute("SELECT pg_advisory_xact_lock(hashtext('casestore upgrade'))")
             yield connection, raw
     except psycopg.Error as error:
-        raise translated(error) from None
+        raise database.translated(error) from None
     except sa.exc.DBAPIError as error:
-        raise translated(cast(psycopg.Error, error.orig)) from None
+        raise database.translated(cast(psycopg.Error, error.orig)) from None
 
 
 def _migrations() -> Path:
@@ -83,6 +111,9 @@ def _migrations() -> Path:
 def _needs_upgrade(raw: Connection) -> bool:
     version = StoreVersion(*fetch(raw, "SELECT * FROM casestore.version()")[0])
     if version.is_current:
+        if version.is_owner:
+            # A restore can lose privileges, or add the target database's default ones.
+            raw.execute("SELECT casestore_internal.apply_privileges(NULL)")
         return False
     version.refuse_if_newer()
     if not version.is_owner:
@@ -96,20 +127,21 @@ def _needs_upgrade(raw: Connection) -> bool:
 
 
 def _create_schemas(raw: Connection) -> None:
-    [(release, encoding, may_create, is_taken)] = fetch(
+    [(release, encoding, may_create, taken)] = fetch(
         raw,
         """SELECT current_setting('server_version_num')::integer / 10000,
             current_setting('server_encoding'),
             has_database_privilege(current_database(), 'CREATE'),
-            to_regnamespace('casestore') IS NOT NULL""",
+            (SELECT min(nspname::text) FROM pg_namespace WHERE nspname = ANY (%s))""",
+        [list(_SCHEMAS)],
     )
     if release < 16:
         raise ServerError(f"The server runs Postgres {release}; casestore needs 16 or later.")
     if encoding != "UTF8":
         raise ServerError(f"The database's encoding is {encoding}. Use one with ENCODING 'UTF8'.")
-    if is_taken:
+    if taken:
         raise InputError(
-            "The database has a schema named casestore that is not a store. Rename or drop it, or "
+            f"The database has a schema named {taken} that is not a store. Rename or drop it, or "
             "use another database."
         )
     if not may_create:
@@ -150,6 +182,11 @@ def _use_pgvector(raw: Connection) -> str:
         raise ServerError(
             f"The database has pgvector {release}; casestore needs 0.7 or later. Install it on the "
             "server and run ALTER EXTENSION vector UPDATE."
+        )
+    if "%" in schema or "$" in schema:  # the name goes into function bodies and format strings
+        raise ServerError(
+            f"pgvector is in the schema {schema}. Move it to one without % or $ in its name, with "
+            "ALTER EXTENSION vector SET SCHEMA."
         )
     if not usable:
         raise AccessError(f"This login cannot use pgvector. Grant it USAGE on the schema {schema}.")

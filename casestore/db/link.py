@@ -12,7 +12,7 @@ from casestore.db.catalogue import DESCRIBE, Description, describe
 from casestore.db.connection import Connection, Database, Location
 from casestore.db.embedded import EmbeddedServer
 from casestore.db.version import read_type_ids, read_version, require_current
-from casestore.errors import AccessError
+from casestore.errors import AccessError, ServerError
 
 # One case set's rows are a key range of a shared table, whatever the statistics suggest.
 PREFER_INDEXES = """SELECT set_config('enable_seqscan', 'off', true),
@@ -24,10 +24,13 @@ class Link(Database):
     def __init__(self, location: Location | EmbeddedServer, role: str | None = None) -> None:
         super().__init__(location, role)
         try:
-            while (type_ids := read_type_ids(self)) is None:
-                from casestore.db.install import upgrade
+            # Under a stricter default, a statement would miss what was committed while it waited.
+            if self.value("SHOW default_transaction_isolation") != "read committed":
+                self._needs_transaction = True
+            if (type_ids := read_type_ids(self)) is None:
+                from casestore.db.install import create
 
-                upgrade(self)
+                type_ids = create(self)
             version = read_version(self)
             require_current(version)
         except BaseException:
@@ -78,5 +81,10 @@ class Link(Database):
         """After a large write: spares the first searches the work of marking its rows visible."""
         names = ", ".join(f"casestore_data.{table}" for table in tables)
         options = "FULL" if full else "SKIP_LOCKED, TRUNCATE false"
-        with self.session() as connection:
-            connection.execute(f"VACUUM ({options}) {names}")
+        try:
+            with self.session() as connection:
+                connection.execute(f"VACUUM ({options}) {names}")
+        except ServerError:
+            # The write is committed, and must not seem to have failed for want of a speed-up.
+            if full:
+                raise

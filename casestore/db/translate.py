@@ -35,6 +35,7 @@ _BY_STATE: dict[str, type[CaseStoreError]] = {
 _REMEDIES = {
     "25006": "A search writes to the audit, so it needs a connection that may write.",
     "2BP01": "Drop the views of your own that are built on it first.",
+    "40P01": "Nothing was changed; try again.",
     "42501": "Ask the store's owner for a grant.",
     "53100": "The server's disk is full. Nothing was changed; free some space and try again.",
     "53300": "Lower n_jobs, or raise the server's max_connections.",
@@ -42,11 +43,16 @@ _REMEDIES = {
 _LOST = "Any change under way was kept whole or not at all. The next call reconnects."
 
 
+def is_lost(error: psycopg.Error) -> bool:
+    state = error.sqlstate or ""
+    return isinstance(error, psycopg.OperationalError) and state[:3] in ("", "57P", "080")
+
+
 def translated(error: psycopg.Error) -> CaseStoreError:
     """The server's message and hint. Its detail and context can quote data, so they stay out."""
     state = error.sqlstate or ""
     message = error.diag.message_primary or str(error).strip().partition("\n")[0]
-    if isinstance(error, psycopg.OperationalError) and state[:3] in ("", "57P", "080"):
+    if is_lost(error):
         return ServerError(f"The connection to the server was lost ({message}). {_LOST}")
     if isinstance(error, psycopg.DataError) and not state:
         return InputError(f"{message}.")

@@ -85,7 +85,9 @@ class Lease:
     def _shut_down(self) -> None:
         if address := self.address():
             removed = os.fstat(self.shares.descriptor).st_nlink == 0
-            processes.stop(address.name, self.running, discard=self.temporary or removed)
+            # Asked for a checkpoint while it recovers from a crash, Postgres can wait for good.
+            discard = self.temporary or removed or not address.answers()
+            processes.stop(address.name, self.running, discard=discard)
             address.remove()
         if server := _children.pop(self._identity, None):
             server.wait()

@@ -13,7 +13,8 @@ from casestore.db.embedded.system import Handle
 from casestore.errors import ServerError
 
 POLL_SECONDS = 0.001
-_STOP_SECONDS = 600  # the last checkpoint may have gigabytes to write
+_CHECKPOINT_SECONDS = 60  # after that it is left to the next start, which replays the log
+_STOP_SECONDS = 600
 _UNSEEN_SECONDS = 5
 
 
@@ -42,7 +43,8 @@ def stop(name: str, running: Handle, *, discard: bool = False) -> None:
             next_look = now + 0.1
             postmaster, backends = find(name)
             if postmaster:
-                _signal(postmaster, signal.SIGQUIT if discard else signal.SIGINT)
+                at_once = discard or now - began > _CHECKPOINT_SECONDS
+                _signal(postmaster, signal.SIGQUIT if at_once else signal.SIGINT)
             else:
                 # A busy backend outlives a killed postmaster, and would block the next one.
                 _signal(backends, signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,8 @@ from casestore.db.embedded.programs import Installation, installation
 from casestore.db.embedded.system import require_posix
 from casestore.db.embedded.temporary import lease_new_folder, remove_abandoned
 from casestore.errors import ServerError
+
+_LEAST_FREE_BYTES = 32 * 2**20  # two files of the write-ahead log
 
 
 class EmbeddedServer:
@@ -78,6 +81,12 @@ class EmbeddedServer:
                 lease = Lease.take(self.folder, temporary=self._temporary)
                 self._hold(lease)
             self._start_or_join(lease)
+
+    def is_short_of_space(self) -> bool:
+        try:
+            return shutil.disk_usage(self.folder).free < _LEAST_FREE_BYTES
+        except OSError:
+            return False
 
     def close(self) -> None:
         """Give up the lease. If it was the last, no server process is left on return."""

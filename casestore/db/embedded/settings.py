@@ -16,6 +16,8 @@ def tuning(major: int, *, durable: bool) -> dict[str, str]:
     settings = {
         "timezone": "UTC",
         "log_timezone": "UTC",
+        # The superuser is named casestore, so "$user" would put its own tables in that schema.
+        "search_path": "public",
         "max_connections": "100",
         "max_prepared_transactions": "2",
         "jit": "off",
