@@ -13,8 +13,10 @@ from psycopg.sql import SQL, Identifier, Literal
 
 from casestore import CaseStore
 from casestore.db.embedded import EmbeddedServer
+from tests.faults.pooler import pgbouncer
 
 IMAGE = "pgvector/pgvector:pg18"
+ON_REQUEST = {"browser": "Chromium", "pgbouncer": "PgBouncer", "full_disk": "a tmpfs mount"}
 
 settings.register_profile(
     "casestore",
@@ -24,6 +26,40 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("casestore")
+
+
+def pytest_addoption(parser):
+    for marker, need in ON_REQUEST.items():
+        parser.addoption(flag(marker), action="store_true", help=f"add the tests that need {need}")
+
+
+def flag(marker):
+    return "--" + marker.replace("_", "-")
+
+
+def not_requested(config):
+    return [marker for marker in ON_REQUEST if not config.getoption(marker)]
+
+
+def pytest_collection_modifyitems(config, items):
+    for marker in not_requested(config):
+        left_out = [item for item in items if item.get_closest_marker(marker)]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not session.exitstatus and reporter.stats.keys() & {"skipped", "xfailed"}:
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if terminalreporter.stats.keys() & {"skipped", "xfailed"}:
+        terminalreporter.write_line("A skipped test fails the run.", red=True)
+    if markers := not_requested(config):
+        needs = "; ".join(f"{ON_REQUEST[marker]} ({flag(marker)})" for marker in markers)
+        terminalreporter.write_line(f"Left out unless asked for, the tests that need: {needs}.")
 
 
 def docker_answers():
@@ -60,11 +96,11 @@ class Server:
 class Login:
     """A real role without any right of its own."""
 
-    def __init__(self, name, conninfo, cleanup):
-        self.name, self.conninfo, self._cleanup = name, conninfo, cleanup
+    def __init__(self, name, conninfo, cleanup, pooled):
+        self.name, self.conninfo, self._cleanup, self._pooled = name, conninfo, cleanup, pooled
 
     def store(self, **options):
-        return self._cleanup.enter_context(CaseStore(self.conninfo, **options))
+        return self._cleanup.enter_context(CaseStore(self._pooled(self.conninfo), **options))
 
     def connect(self, autocommit=True):
         connection = psycopg.connect(self.conninfo, autocommit=autocommit)
@@ -86,6 +122,19 @@ def server():
     else:
         with EmbeddedServer.temporary() as embedded:
             yield Server(embedded.conninfo)
+
+
+@pytest.fixture(scope="session")
+def pooled(server, pytestconfig):
+    """Turns a connection string into the library's. With --pgbouncer, it leads through the pooler.
+
+    The tests' own connections stay direct, since they set roles and the like for a session.
+    """
+    if not pytestconfig.getoption("pgbouncer"):
+        yield lambda conninfo: conninfo
+        return
+    with pgbouncer(server.conninfo) as address:
+        yield lambda conninfo: make_conninfo(conninfo, **address)
 
 
 @pytest.fixture(scope="session")
@@ -117,15 +166,15 @@ def url(server, template, role_names):
 
 
 @pytest.fixture
-def store(url):
-    with CaseStore(url) as opened:
+def store(url, pooled):
+    with CaseStore(pooled(url)) as opened:
         yield opened
 
 
 @pytest.fixture(scope="module")
-def shared_store(server, template):
+def shared_store(server, template, pooled):
     """For tests that only add case sets of their own."""
-    with server.database(template) as conninfo, CaseStore(conninfo) as opened:
+    with server.database(template) as conninfo, CaseStore(pooled(conninfo)) as opened:
         yield opened
 
 
@@ -137,7 +186,7 @@ def sql(url):
 
 
 @pytest.fixture
-def new_login(server, role_names, url):
+def new_login(server, role_names, url, pooled):
     """Creates a login; `database` is a connection string to use instead of this test's."""
     with ExitStack() as cleanup:
 
@@ -145,6 +194,7 @@ def new_login(server, role_names, url):
             name, password = f"{prefix}_{uuid.uuid4().hex[:8]}", uuid.uuid4().hex
             server.run("CREATE ROLE {} LOGIN PASSWORD {}", Identifier(name), Literal(password))
             role_names.append(name)
-            return Login(name, make_conninfo(database, user=name, password=password), cleanup)
+            conninfo = make_conninfo(database, user=name, password=password)
+            return Login(name, conninfo, cleanup, pooled)
 
         yield create
