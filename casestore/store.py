@@ -17,9 +17,9 @@ from casestore.db.link import Link
 from casestore.errors import InputError
 from casestore.ingest.options import LoadOptions
 from casestore.present.load_report import LoadReport
-from casestore.present.values import strict_json
 from casestore.privacy import policies, seals
 from casestore.privacy.policies import Names
+from casestore.search.filters import untyped_id_json
 from casestore.similarity import Similarity
 
 if TYPE_CHECKING:
@@ -243,8 +243,8 @@ class CaseStore:
 
     def who_saw(self, case_set: str, case_id: Any) -> pd.DataFrame:
         """Each disclosure of any revision of one case."""
-        case = json.dumps(strict_json(case_id))
-        return self._link.records("SELECT * FROM casestore.who_saw(%s, %s)", [case_set, case])
+        sql = "SELECT * FROM casestore.disclosures_of(%s, %s)"
+        return self._link.records(sql, [case_set, json.dumps(untyped_id_json(case_id))])
 
     def seen_by(self, login: str) -> pd.DataFrame:
         """Each case that a login was shown: by key, and for the owner also by id."""

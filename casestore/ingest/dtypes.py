@@ -55,9 +55,20 @@ def _has_str_dtype() -> bool:
 
 @lru_cache(maxsize=1024)
 def _levels(column: Column) -> tuple[pd.CategoricalDtype, dict[Any, int]]:
-    levels = [from_text(column, text) for text in column.levels or ()]
+    # An erased level keeps its place, since models read a Categorical by its codes.
+    levels = [
+        _stand_in(column, code) if text is None else from_text(column, text)
+        for code, text in enumerate(column.levels or ())
+    ]
     codes = {level: code for code, level in enumerate(levels)}
     return pd.CategoricalDtype(levels, column.ordered), codes
+
+
+def _stand_in(column: Column, code: int) -> Any:
+    """A level that no value equals. Libraries want numeric levels to stay numeric."""
+    if column.type in ("integer", "float"):
+        return from_text(column, str(code - 2**31))
+    return f"\x1aerased {code}"  # XGBoost misreads every level if one is not ASCII
 
 
 def _categorical(column: Column, values: Any, keep_unseen: bool) -> pd.Categorical:

@@ -54,7 +54,7 @@ def grant_reader(link: Link, role: str, name: str, terms: ReaderTerms) -> None:
         _check_names(schema, features, "feature", "embedding")
         _check_names(schema, [*listed(terms.metadata), *pseudonyms], "metadata")
         visible = [n for n in (*features, *listed(terms.metadata)) if n not in pseudonyms]
-        row_filter = filter_json(schema, terms.where)
+        row_filter = _row_filter(schema, terms.where)
 
         recipes = _recipes(case_set, visible, terms, row_filter)
         for recipe in recipes:
@@ -67,6 +67,16 @@ def grant_reader(link: Link, role: str, name: str, terms: ReaderTerms) -> None:
             "default_fingerprint": recipes[0].fingerprint,
         }
         _set_policy(connection, name, role, policy)
+
+
+def _row_filter(schema: Schema, where: Mapping[str, Any] | None) -> dict[str, Any]:
+    """With the label by its own name, or a later column called "label" would change the meaning."""
+    conditions = filter_json(schema, where)
+    if "label" in conditions and all(column.name != "label" for column in schema.columns):
+        if schema.label.name in conditions:
+            raise InputError(f"where has both 'label' and {schema.label.name!r}. Use one of them.")
+        conditions[schema.label.name] = conditions.pop("label")
+    return conditions
 
 
 def _recipes(

@@ -5,24 +5,25 @@ from __future__ import annotations
 import time
 
 from casestore.db.link import Link
-from casestore.errors import ServerError
+from casestore.errors import AccessError, ServerError
 from casestore.search import spaces
 
 _PATIENCE = 30.0  # seconds
-_TABLES = (
-    "cases", "points", "blocks", "leaves", "strips", "cell_indexes", "categories", "classes",
-    "columns", "loads", "tickets", "saved_explanations", "space_features", "space_parameters",
-)  # fmt: skip
+# The audit holds no case data, and may be far larger than the rest.
+_TABLES = """SELECT ARRAY(SELECT tablename::text FROM pg_tables
+    WHERE schemaname = 'casestore_data' AND tablename <> 'audit' ORDER BY 1)"""
 
-# VACUUM keeps every row that one of these could still see.
+# VACUUM keeps every row that one of these could still see. A transaction that has written holds
+# back VACUUM's own snapshot, whichever database it is in.
 _OLDER_READERS = """
     SELECT 'process ' || pid FROM pg_stat_activity
-    WHERE pid <> pg_backend_pid() AND backend_type IS DISTINCT FROM 'autovacuum worker'
-        AND (datname = current_database() OR datname IS NULL)
-        AND greatest(age(backend_xmin), age(backend_xid)) > age(%(since)s::xid)
+    WHERE pid <> pg_backend_pid() AND (age(backend_xid) > age(%(since)s::xid) OR (
+        age(backend_xmin) > age(%(since)s::xid)
+        AND backend_type IS DISTINCT FROM 'autovacuum worker'
+        AND (datname = current_database() OR datname IS NULL)))
     UNION ALL
     SELECT 'prepared transaction ' || gid FROM pg_prepared_xacts
-    WHERE database = current_database() AND age(transaction) > age(%(since)s::xid)
+    WHERE age(transaction) > age(%(since)s::xid)
     UNION ALL
     SELECT 'replication slot ' || slot_name FROM pg_replication_slots
     WHERE age(xmin) > age(%(since)s::xid)
@@ -30,13 +31,21 @@ _OLDER_READERS = """
 
 
 def purge(link: Link, name: str) -> None:
+    link.require_owner("purge erased cases")
+    # VACUUM runs outside any transaction, so without `role`, and skips what it may not touch.
+    if not link.value("SELECT pg_has_role(session_user, casestore_internal.owner()::oid, 'USAGE')"):
+        raise AccessError(
+            "A purge cannot run through role=. Log in as the owner, or as a member of it that "
+            "inherits its rights."
+        )
     # A cell's centre can equal a case.
-    with link.reading_all(name, "purge erased cases") as (connection, case_set):
-        for indexer in spaces.indexers(link, connection, case_set):
+    with link.reading_all(name, "purge erased cases") as change:
+        for indexer in spaces.indexers(link, *change):
             indexer.rebuild()
-        spaces.record(connection, case_set, "purge", None)
     _wait_for_older_readers(link)
-    link.tidy(*_TABLES, full=True)
+    link.tidy(*link.value(_TABLES), full=True)
+    with link.changing(name, "purge erased cases") as change:
+        spaces.record(*change, "purge", None)
 
 
 def _wait_for_older_readers(link: Link) -> None:

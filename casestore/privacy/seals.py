@@ -39,7 +39,7 @@ def seal(link: Link) -> str:
         with link.transaction() as connection:
             previous = next((digest for _, _, digest in reversed(fetch(connection, _SEALS))), b"")
             [(ids, count)] = fetch(connection, _UNSEALED)
-            if not count:
+            if previous and not count:
                 return previous.hex()
             digest, _ = _chained(connection, previous, ids)
             if fetch_value(

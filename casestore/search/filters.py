@@ -8,7 +8,7 @@ from typing import Any
 
 from casestore.db.catalogue import Description
 from casestore.errors import InputError, InputTypeError
-from casestore.ingest.values import to_text
+from casestore.ingest.values import to_text, type_of
 from casestore.schema import Column, Schema
 
 _ANY_TEXT = Column("id", "id", "text")
@@ -44,6 +44,14 @@ def ids_json(case_set: Description, ids: Any) -> list[Any]:
     if None in values:
         raise InputError("An id is missing (None or NaN). Leave it out of the list.")
     return values
+
+
+def untyped_id_json(value: Any) -> Any:
+    """An id as its own type spells it, for an auditor, who may not see the schema."""
+    if type_of(value) in ("text", "boolean", "integer", "float", "json"):
+        return json_value(Column("id", "id", "json"), value)
+    zone = "UTC" if type_of(value) == "datetime" and getattr(value, "tzinfo", None) else None
+    return json_value(Column("id", "id", type_of(value), timezone=zone), value)
 
 
 def _condition(column: Column, condition: Any) -> Any:

@@ -115,6 +115,16 @@ BEGIN
     RETURN (SELECT s FROM casestore_data.case_sets s WHERE s.name = case_set_named.name);
 END $$;
 
+-- A model may take metadata, and takes its real values.
+CREATE FUNCTION casestore_internal.depends_on_pseudonyms(
+    policy casestore_data.policies, inputs int4multirange
+) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM casestore_data.columns c
+        WHERE c.case_set = policy.case_set AND c.ordinal <@ inputs
+            AND casestore_internal.is_pseudonym(policy, c));
+END $$;
+
 CREATE FUNCTION casestore_internal.may_search(
     policy casestore_data.policies, space casestore_data.spaces
 ) RETURNS boolean LANGUAGE sql STABLE AS $$
@@ -122,6 +132,8 @@ CREATE FUNCTION casestore_internal.may_search(
     -- have shaped the space.
     SELECT space.case_set = policy.case_set AND space.inputs <@ policy.columns
         AND space.row_filter = policy.row_filter AND policy.budget IS NULL AND NOT space.declared
+        AND (space.encodes_features OR (2 = ANY (policy.metadata_mask)) IS NOT TRUE
+            OR NOT casestore_internal.depends_on_pseudonyms(policy, space.inputs))
 $$;
 
 -- The case set, locked until commit: changes to one case set take turns, searches never wait.

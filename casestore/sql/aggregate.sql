@@ -3,12 +3,14 @@
 -- Uniform on (0, 1). random() would follow the caller's setseed().
 CREATE FUNCTION casestore_internal.secure_uniform() RETURNS float8 LANGUAGE sql AS $$
     -- A version 4 UUID's first 8 and last 12 hexadecimal digits are all random.
-    SELECT (('x000' || left(u.id, 8) || right(u.id, 5))::bit(64)::bigint + 0.5::float8) / 2::float8 ^ 52
+    SELECT (('x000' || left(u.id, 8) || right(u.id, 5))::bit(64)::bigint + 0.5::float8)
+        / 2::float8 ^ 52
     FROM (SELECT gen_random_uuid()::text AS id OFFSET 0) u
 $$;
 
 -- Two-sided geometric noise: P(z) is proportional to exp(-epsilon * |z|).
-CREATE FUNCTION casestore_internal.geometric_noise(epsilon float8) RETURNS bigint LANGUAGE sql AS $$
+CREATE FUNCTION casestore_internal.geometric_noise(epsilon float8)
+RETURNS bigint LANGUAGE sql AS $$
     SELECT (floor(-ln(casestore_internal.secure_uniform()) / epsilon)
         - floor(-ln(casestore_internal.secure_uniform()) / epsilon))::bigint
 $$;

@@ -9,7 +9,8 @@ DECLARE
         SELECT s FROM casestore_data.spaces s
         WHERE s.case_set = policy.case_set AND casestore_internal.may_search(policy, s)
             AND CASE WHEN space_named.name IS NULL THEN s.fingerprint = policy.default_fingerprint
-                ELSE lower(space_named.name) IN (lower(s.name), lower(s.strategy)) END);
+                ELSE lower(space_named.name) = s.name
+                    OR lower(replace(space_named.name, '_', '')) = lower(s.strategy) END);
 BEGIN
     IF matches = '{}' THEN
         PERFORM casestore_internal.refuse_unknown('space', coalesce(name, 'default'),
@@ -32,12 +33,14 @@ DECLARE
 BEGIN
     SELECT u.label INTO unknown FROM unnest(labels) u(label)
     WHERE source.task = 'classification' AND u.label IS NOT NULL AND NOT EXISTS (
-        SELECT FROM casestore_data.classes c WHERE c.space = space_id AND c.label = u.label OFFSET 0)
+        SELECT FROM casestore_data.classes c WHERE c.space = space_id AND c.label = u.label
+        OFFSET 0)
     LIMIT 1;
     IF FOUND THEN
         PERFORM casestore_internal.refuse('invalid_parameter_value',
             format('No case has the label %L.', unknown),
-            'The classes are: ' || array_to_string(ARRAY(SELECT c.label FROM casestore_data.classes c
+            'The classes are: ' || array_to_string(ARRAY(
+                SELECT c.label FROM casestore_data.classes c
                 WHERE c.space = space_id ORDER BY 1 LIMIT 50), ', '));
     END IF;
     RETURN labels;
@@ -79,7 +82,8 @@ DECLARE
 BEGIN
     IF total IS NULL THEN
         PERFORM casestore_internal.refuse('invalid_parameter_value',
-            'The rows must be a JSON array.', 'Build one with jsonb_agg(to_jsonb(t) ORDER BY ...).');
+            'The rows must be a JSON array.',
+            'Build one with jsonb_agg(to_jsonb(t) ORDER BY ...).');
     END IF;
     options := coalesce(options, '{}') - 'wide_k' - 'algorithm' - 'from_client';
     asked := casestore_internal.check_request(policy, total, k, options);
@@ -101,6 +105,7 @@ BEGIN
     IF by_id THEN
         subjects := casestore_internal.live_keys(
             policy, casestore_internal.canonical_ids(policy, queries));
+        asked := asked + total;
     ELSE
         FOR i IN 1 .. total LOOP
             point := casestore_internal.encode_json(searched, queries -> (i - 1));
@@ -123,12 +128,14 @@ END $$;
 
 -- Leaves out what was not given. A null inside a filter means "missing", so it stays.
 CREATE OR REPLACE FUNCTION casestore.request_options(
-    filters jsonb, exclude text[], opposing integer, class_weights jsonb, end_user text, purpose text
+    filters jsonb, exclude text[], opposing integer, class_weights jsonb,
+    end_user text, purpose text
 ) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT pg_catalog.jsonb_strip_nulls(pg_catalog.jsonb_build_object(
             'exclude', exclude, 'opposing', opposing, 'class_weights', class_weights,
             'end_user', end_user, 'purpose', purpose))
-        || CASE WHEN filters IS NULL THEN '{}' ELSE pg_catalog.jsonb_build_object('where', filters) END
+        || CASE WHEN filters IS NULL THEN '{}'
+            ELSE pg_catalog.jsonb_build_object('where', filters) END
 $$;
 
 CREATE OR REPLACE PROCEDURE casestore.explain(
@@ -144,6 +151,19 @@ BEGIN
     COMMIT;
 END $$;
 
+-- For rows that come from a query, which CALL cannot take, and for callers that commit themselves.
+CREATE OR REPLACE FUNCTION casestore.request_many(
+    case_set text, queries jsonb, predicted jsonb DEFAULT NULL, k integer DEFAULT 5,
+    filters jsonb DEFAULT NULL, exclude text[] DEFAULT NULL, opposing integer DEFAULT NULL,
+    space text DEFAULT NULL, class_weights jsonb DEFAULT NULL,
+    end_user text DEFAULT NULL, purpose text DEFAULT NULL
+) RETURNS bigint LANGUAGE sql AS $$
+    -- An array of plain values names stored cases.
+    SELECT casestore.request_explanation(case_set, queries,
+        pg_catalog.jsonb_typeof(queries -> 0) IN ('string', 'number'), predicted, k, space,
+        casestore.request_options(filters, exclude, opposing, class_weights, end_user, purpose))
+$$;
+
 CREATE OR REPLACE PROCEDURE casestore.explain_many(
     case_set text, queries jsonb, predicted jsonb DEFAULT NULL, k integer DEFAULT 5,
     filters jsonb DEFAULT NULL, exclude text[] DEFAULT NULL, opposing integer DEFAULT NULL,
@@ -151,10 +171,8 @@ CREATE OR REPLACE PROCEDURE casestore.explain_many(
     end_user text DEFAULT NULL, purpose text DEFAULT NULL, INOUT ticket bigint DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN
-    -- An array of plain values names stored cases.
-    ticket := casestore.request_explanation(case_set, queries,
-        pg_catalog.jsonb_typeof(queries -> 0) IN ('string', 'number'), predicted, k, space,
-        casestore.request_options(filters, exclude, opposing, class_weights, end_user, purpose));
+    ticket := casestore.request_many(case_set, queries, predicted, k, filters, exclude, opposing,
+        space, class_weights, end_user, purpose);
     COMMIT;
     PERFORM casestore.check_cases_found(ticket, queries);
 END $$;
@@ -171,6 +189,18 @@ BEGIN
         class_weights, end_user, purpose, ticket);
 END $$;
 
+-- An integer does not convert to text by itself.
+CREATE OR REPLACE PROCEDURE casestore.explain_case(
+    case_set text, case_id bigint, predicted anycompatible DEFAULT NULL::text, k integer DEFAULT 5,
+    filters jsonb DEFAULT NULL, exclude text[] DEFAULT NULL, opposing integer DEFAULT NULL,
+    space text DEFAULT NULL, class_weights jsonb DEFAULT NULL,
+    end_user text DEFAULT NULL, purpose text DEFAULT NULL, INOUT ticket bigint DEFAULT NULL
+) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL casestore.explain_case(case_set, case_id::text, predicted, k, filters, exclude, opposing,
+        space, class_weights, end_user, purpose, ticket);
+END $$;
+
 -- Raised only once the request is committed, so that probing for an id leaves an audit row.
 CREATE OR REPLACE FUNCTION casestore.check_cases_found(ticket bigint, ids jsonb)
 RETURNS void LANGUAGE sql STABLE @definer@ AS $$
@@ -182,7 +212,8 @@ RETURNS void LANGUAGE sql STABLE @definer@ AS $$
 $$;
 
 CREATE OR REPLACE PROCEDURE casestore.open_cases(
-    case_set text, filters jsonb DEFAULT NULL, max_cases integer DEFAULT NULL, skip integer DEFAULT 0,
+    case_set text, filters jsonb DEFAULT NULL, max_cases integer DEFAULT NULL,
+    skip integer DEFAULT 0,
     end_user text DEFAULT NULL, purpose text DEFAULT NULL, INOUT ticket bigint DEFAULT NULL
 ) LANGUAGE plpgsql AS $$
 BEGIN

@@ -38,8 +38,9 @@ CREATE OR REPLACE VIEW casestore.audit_log WITH (security_barrier) AS
     SELECT * FROM casestore.audit_entries();
 
 -- Every disclosure of any revision of a case. An erased case can no longer be looked up by id.
-CREATE OR REPLACE FUNCTION casestore.who_saw(case_set text, case_id jsonb) RETURNS TABLE (
-    id bigint, at timestamptz, login text, acting_role text, action text, columns text[], claims jsonb
+CREATE OR REPLACE FUNCTION casestore.disclosures_of(case_set text, case_id jsonb) RETURNS TABLE (
+    id bigint, at timestamptz, login text, acting_role text, action text, columns text[],
+    claims jsonb
 ) LANGUAGE plpgsql STABLE @definer@ AS $$
 DECLARE
     source casestore_data.case_sets := casestore_internal.case_set_named(case_set);
@@ -47,13 +48,21 @@ DECLARE
 BEGIN
     PERFORM casestore_internal.require_auditor();
     PERFORM casestore_internal.refuse_case_set(case_set) WHERE source.id IS NULL;
-    keys := casestore_internal.revision_keys(source, case_id);
+    keys := casestore_internal.revision_keys(source, jsonb_build_array(case_id));
     RETURN QUERY SELECT a.id, a.at, a.login, a.acting_role, a.action, l.names, a.claims
     FROM casestore_data.audit a JOIN casestore_data.column_lists l ON l.id = a.column_list
     WHERE a.case_set_id = source.id AND a.case_keys && keys
         AND casestore_internal.discloses(a.action)
     ORDER BY a.id;
 END $$;
+
+-- Runs as its caller: to_jsonb may call a cast that the caller wrote.
+CREATE OR REPLACE FUNCTION casestore.who_saw(case_set text, case_id anycompatible) RETURNS TABLE (
+    id bigint, at timestamptz, login text, acting_role text, action text, columns text[],
+    claims jsonb
+) LANGUAGE sql STABLE AS $$
+    SELECT * FROM casestore.disclosures_of(case_set, pg_catalog.to_jsonb(case_id))
+$$;
 
 -- Ids are case data, so only the owner gets them.
 CREATE OR REPLACE FUNCTION casestore.seen_by(login text) RETURNS TABLE (
@@ -82,7 +91,8 @@ LANGUAGE sql STABLE @definer@ AS $$
     SELECT s.id, s.sealed_at, s.audit_ids, s.hash FROM casestore_data.seals s ORDER BY s.id
 $$;
 
--- Ids commit out of order, so a seal covers exactly those that were there; a later one takes the rest.
+-- Ids commit out of order, so a seal covers exactly those that were there. A later seal
+-- takes the rest.
 CREATE OR REPLACE FUNCTION casestore.unsealed_ids() RETURNS int8multirange
 LANGUAGE sql STABLE @definer@ AS $$
     SELECT casestore_internal.require_auditor();
@@ -118,6 +128,7 @@ RETURNS boolean LANGUAGE sql @definer@ AS $$
     SELECT casestore_internal.require_auditor();
     SELECT pg_advisory_xact_lock(hashtext('casestore seals'));
     INSERT INTO casestore_data.seals (audit_ids, hash) SELECT $2, $3
-    WHERE follows = coalesce((SELECT s.hash FROM casestore_data.seals s ORDER BY s.id DESC LIMIT 1), '')
+    WHERE follows = coalesce(
+        (SELECT s.hash FROM casestore_data.seals s ORDER BY s.id DESC LIMIT 1), '')
     RETURNING true
 $$;

@@ -5,7 +5,8 @@ RETURNS void LANGUAGE sql AS $$
     SELECT casestore_internal.drop_graph(space_id);
     SELECT casestore_internal.erase_sketches(space_id, gone);
     UPDATE casestore_data.leaves l
-    SET keys = ARRAY(SELECT u.key FROM unnest(l.keys) u(key) WHERE u.key NOT IN (SELECT unnest(gone)))
+    SET keys = ARRAY(
+        SELECT u.key FROM unnest(l.keys) u(key) WHERE u.key NOT IN (SELECT unnest(gone)))
     WHERE l.space = space_id AND casestore_internal.holds_any(l.keys, gone);
 $$;
 
@@ -16,7 +17,8 @@ BEGIN
     IF cardinality(sorted) <= 16 THEN
         RETURN keys && sorted;
     END IF;
-    RETURN EXISTS (SELECT FROM unnest(keys) u(key) WHERE sorted[width_bucket(u.key, sorted)] = u.key);
+    RETURN EXISTS (
+        SELECT FROM unnest(keys) u(key) WHERE sorted[width_bucket(u.key, sorted)] = u.key);
 END $$;
 
 -- Forgets the erased cases' categories wherever no remaining case has them.
@@ -66,13 +68,31 @@ BEGIN
             facts := facts - 'supporting_distance' - 'opposing_distance';
         END IF;
     END LOOP;
-    IF subject = ANY (gone) AND predicted = ANY (lost_labels) THEN
+    -- What was explained of a stored case is often its own label.
+    IF subject = ANY (gone) THEN
         predicted := NULL;
+        facts := facts - 'base_rate';
     END IF;
     IF jsonb_typeof(facts -> 'tie_labels') = 'object' THEN
         facts := jsonb_set(facts, '{tie_labels}', (facts -> 'tie_labels') - lost_labels);
     END IF;
 END $$;
+
+-- A saved decision keeps its score and verdict. Its reason can quote a distance or a label, and
+-- the mean and spread of its neighbours' targets would give the erased one away.
+CREATE FUNCTION casestore_internal.withhold_reasons(case_set_id integer, gone integer[])
+RETURNS void LANGUAGE sql AS $$
+    UPDATE casestore_data.saved_explanations s
+    SET facts = s.facts || w.withheld, document = jsonb_set(s.document::jsonb, '{conclusions}',
+        (s.document::jsonb -> 'conclusions') - 'neighbor_mean' - 'neighbor_spread' || w.withheld)
+    FROM casestore_data.case_sets source,
+        jsonb_build_object(
+            'reason', 'The reason is withheld: it drew on an erased case.') w(withheld)
+    WHERE source.id = case_set_id AND s.case_set = case_set_id
+        AND casestore_internal.holds_any(s.keys || s.subject, gone)
+        AND (source.task = 'regression' OR s.facts ->> 'verdict' = 'no close precedent'
+            OR s.subject = ANY (gone))
+$$;
 
 -- Erases every revision of these cases, live or deleted, and returns how many cases that was.
 -- An id is barred from later loads even if no case has it yet.
@@ -123,9 +143,10 @@ BEGIN
     LOOP
         PERFORM casestore_internal.add_strips(target.id, strip.slot, strip.keys);
     END LOOP;
-    -- The hash of a small load could be matched by guessing its rows.
+    -- The hash of a small load could be matched by guessing its rows. Without ids the tombstone
+    -- tells as much, and the hash is what keeps that file from being loaded twice.
     UPDATE casestore_data.loads l SET content_hash = NULL
-    WHERE l.case_set = target.id AND l.added + l.updated < 100
+    WHERE l.case_set = target.id AND target.has_ids AND l.added + l.updated < 100
         AND int4range(l.first_key, l.first_key + l.added + l.updated) @> ANY (gone);
 
     lost_labels := ARRAY(SELECT DISTINCT e.label FROM unnest(erased) e WHERE NOT EXISTS (
@@ -136,6 +157,7 @@ BEGIN
             t.keys, t.distances, t.predicted, t.facts, t.subject, gone, lost_labels))
     WHERE t.case_set = target.id AND (casestore_internal.holds_any(t.keys || t.subject, gone)
         OR t.facts -> 'tie_labels' ?| lost_labels);
+    PERFORM casestore_internal.withhold_reasons(target.id, gone);
     UPDATE casestore_data.saved_explanations t SET (keys, distances, predicted, facts) = (
         SELECT * FROM casestore_internal.without_erased(
             t.keys, t.distances, t.predicted, t.facts, t.subject, gone, lost_labels))

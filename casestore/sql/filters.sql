@@ -11,7 +11,8 @@ RETURNS text LANGUAGE sql STABLE AS $$
             '0123456789abcdef', 'fedcba9876543210') END
 $$;
 
-CREATE FUNCTION casestore_internal.pseudonym_sql(operand text) RETURNS text LANGUAGE sql STABLE AS $$
+CREATE FUNCTION casestore_internal.pseudonym_sql(operand text)
+RETURNS text LANGUAGE sql STABLE AS $$
     SELECT format('casestore_internal.pseudonym((SELECT casestore_internal.secret()), %s)', operand)
 $$;
 
@@ -33,7 +34,7 @@ BEGIN
     WHERE c.case_set = policy.case_set AND c.ordinal <@ policy.columns AND c.role <> 'embedding'
         AND (c.name = compile_condition.name
             OR (c.role = 'label' AND compile_condition.name = 'label'))
-    ORDER BY c.name = compile_condition.name DESC LIMIT 1;
+    ORDER BY c.name = compile_condition.name DESC, c.ordinal LIMIT 1;
     IF NOT FOUND THEN
         PERFORM casestore_internal.refuse_unknown('column', name,
             '`casestore info` and the view casestore.features show the columns to filter on.');
@@ -45,9 +46,7 @@ BEGIN
         WHEN col.text_slot IS NOT NULL THEN format('c.texts[%s]', col.text_slot)
         ELSE format('nullif(c.numbers[%s], ''NaN'')', col.number_slot) END;
     orderable := col.type <> 'json';
-    IF (col.role = 'id' AND policy.pseudonymous_ids)
-        OR (col.role = 'metadata' AND policy.metadata_mask[col.text_slot] = 2)
-    THEN
+    IF casestore_internal.is_pseudonym(policy, col) THEN
         operand := casestore_internal.pseudonym_sql(operand);
         col.type := 'text';
         orderable := false;
@@ -74,7 +73,8 @@ BEGIN
             IF array_position(literals, NULL) IS NOT NULL THEN
                 test := format('(%s OR %s IS NULL)', test, operand);
             ELSIF operator = '=' AND slot IS NOT NULL THEN
-                lows := ARRAY(SELECT casestore_internal.sort_key(col.type, unnest) FROM unnest(literals));
+                lows := ARRAY(
+                    SELECT casestore_internal.sort_key(col.type, unnest) FROM unnest(literals));
                 highs := lows;
             END IF;
             IF operator = '!=' THEN

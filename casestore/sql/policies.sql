@@ -1,6 +1,7 @@
 -- Granting and revoking. privileges.sql turns the outcome into Postgres privileges.
 
-CREATE FUNCTION casestore_internal.role_named(name text) RETURNS regrole LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION casestore_internal.role_named(name text)
+RETURNS regrole LANGUAGE plpgsql STABLE AS $$
 DECLARE
     role oid := (SELECT r.oid FROM pg_roles r WHERE r.rolname::text = name);
 BEGIN
@@ -16,11 +17,15 @@ CREATE FUNCTION casestore_internal.grantee_named(name text)
 RETURNS regrole LANGUAGE plpgsql STABLE AS $$
 DECLARE
     role regrole := casestore_internal.role_named(name);
+    bypass regrole := (
+        SELECT u.bypass FROM unnest(casestore_internal.owner() || '{pg_read_all_data,
+            pg_read_server_files, pg_execute_server_program}'::regrole[]) u(bypass)
+        WHERE pg_has_role(role::oid, u.bypass::oid, 'MEMBER') LIMIT 1);
 BEGIN
-    IF pg_has_role(role::oid, casestore_internal.owner()::oid, 'USAGE') THEN
+    IF bypass IS NOT NULL THEN
         PERFORM casestore_internal.refuse('invalid_parameter_value',
-            format('The role %L has the rights of the store''s owner, so no policy binds it.', name),
-            'Grant to a role that is neither a superuser nor a member of the owner.');
+            format('The role %L has the rights of %s, so no policy binds it.', name, bypass),
+            'Grant to a role that is neither a superuser nor a member of that role.');
     END IF;
     RETURN role;
 END $$;
@@ -73,8 +78,10 @@ BEGIN
     RETURNING p.default_fingerprint INTO former_default;
     INSERT INTO casestore_data.policies SELECT (policy).*;
     PERFORM casestore_internal.drop_orphaned_spaces(target.id, former_default);
+    -- A row filter's values can be a case's, and nothing is ever erased from the audit.
     PERFORM casestore_internal.record_action('grant', target, NULL, NULL,
-        terms - 'default_fingerprint' || jsonb_build_object('role', role_name));
+        terms - 'default_fingerprint' || jsonb_build_object(
+            'role', role_name, 'row_filter', ARRAY(SELECT jsonb_object_keys(policy.row_filter))));
     PERFORM casestore_internal.apply_privileges(NULL);
 END $$;
 
@@ -117,7 +124,8 @@ BEGIN
     FOR former IN DELETE FROM casestore_data.policies p
         WHERE p.role = grantee AND p.case_set = coalesce(target.id, p.case_set) RETURNING p.*
     LOOP
-        PERFORM casestore_internal.drop_orphaned_spaces(former.case_set, former.default_fingerprint);
+        PERFORM casestore_internal.drop_orphaned_spaces(
+            former.case_set, former.default_fingerprint);
         revoked := true;
     END LOOP;
     IF NOT revoked THEN
@@ -129,6 +137,15 @@ BEGIN
         'revoke', target, NULL, NULL, jsonb_build_object('role', role_name));
     PERFORM casestore_internal.apply_privileges(NULL);
 END $$;
+
+-- A dump would hold a dropped role's bare number, which on another server is someone else's.
+CREATE FUNCTION casestore_internal.forget_dropped_roles() RETURNS void LANGUAGE sql AS $$
+    DELETE FROM casestore_data.policies WHERE role::oid NOT IN (SELECT oid FROM pg_roles);
+    DELETE FROM casestore_data.duties WHERE role::oid NOT IN (SELECT oid FROM pg_roles);
+    DELETE FROM casestore_data.spent_budgets WHERE role::oid NOT IN (SELECT oid FROM pg_roles);
+    UPDATE casestore_data.saved_explanations SET policy_role = NULL
+    WHERE policy_role::oid NOT IN (SELECT oid FROM pg_roles);
+$$;
 
 -- Granted to nobody.
 CREATE OR REPLACE VIEW casestore.grants AS

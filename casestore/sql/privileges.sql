@@ -14,10 +14,10 @@ LANGUAGE sql IMMUTABLE AS $$
         ('reader', '{open_space, request_neighbors, request_explanation, request_cases,
             request_count, request_saved, request_options, read_ticket, check_cases_found, results,
             recent_tickets, last_neighbors, recent_neighbors, disclosed_cases,
-            explain, explain_many, explain_case, open_cases, count_neighbors,
+            request_many, explain, explain_many, explain_case, open_cases, count_neighbors,
             save_explanation, open_saved, list_saved, saved_explanations}'),
         ('loader', '{begin_load, add_metadata_columns, merge_cases, finish_load, delete_cases}'),
-        ('auditor', '{audit_entries, audit_log, who_saw, seen_by,
+        ('auditor', '{audit_entries, audit_log, who_saw, disclosures_of, seen_by,
             list_seals, unsealed_ids, sealable_entries, add_seal}')
     ) a(audience, names)
 $$;
@@ -28,8 +28,11 @@ RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     statement text;
 BEGIN
-    -- Two transactions cannot change one object's privileges at once.
-    PERFORM pg_advisory_xact_lock(hashtext('casestore privileges')) WHERE only_relation IS NULL;
+    IF only_relation IS NULL THEN
+        -- Two transactions cannot change one object's privileges at once.
+        PERFORM pg_advisory_xact_lock(hashtext('casestore privileges'));
+        PERFORM casestore_internal.forget_dropped_roles();
+    END IF;
     FOR statement IN
         WITH schemas AS (
             SELECT n.* FROM pg_namespace n WHERE n.nspname IN ('casestore', 'casestore_cases',
@@ -38,14 +41,17 @@ BEGIN
             SELECT 'SCHEMA', n.nspname::text, 'USAGE', n.nspname, NULL::name, n.nspowner, n.nspacl
             FROM schemas n WHERE only_relation IS NULL
             UNION ALL
-            SELECT 'ROUTINE', p.oid::regprocedure::text, 'EXECUTE', n.nspname, p.proname, p.proowner,
-                coalesce(p.proacl, acldefault('f', p.proowner))
+            SELECT 'ROUTINE', p.oid::regprocedure::text, 'EXECUTE', n.nspname, p.proname,
+                p.proowner, coalesce(p.proacl, acldefault('f', p.proowner))
             FROM schemas n JOIN pg_proc p ON p.pronamespace = n.oid WHERE only_relation IS NULL
             UNION ALL
             SELECT CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, c.oid::regclass::text,
-                'SELECT', n.nspname, c.relname, c.relowner, c.relacl
+                'SELECT', n.nspname, c.relname, c.relowner,
+                -- Revoking on a table also revokes on its columns.
+                nullif(c.relacl || ARRAY(SELECT unnest(a.attacl) FROM pg_attribute a
+                    WHERE a.attrelid = c.oid), '{}')
             FROM schemas n JOIN pg_class c ON c.relnamespace = n.oid
-            WHERE c.relkind IN ('r', 'v', 'S') AND c.oid = coalesce(only_relation, c.oid)
+            WHERE c.relkind IN ('r', 'p', 'v', 'm', 'S') AND c.oid = coalesce(only_relation, c.oid)
         ), members AS (
             SELECT m.* FROM (
                 SELECT p.role::oid AS role, 'reader' AS audience, s.name AS case_set

@@ -12,16 +12,27 @@ $$;
 
 -- The cases come from the caller's own ticket, so nobody can cite one that they were not shown.
 CREATE OR REPLACE FUNCTION casestore.save_explanation(
-    ticket bigint, query integer, reference text, model_fingerprint text, summary jsonb, document json
+    ticket bigint, query integer, reference text, model_fingerprint text, summary jsonb,
+    document json
 ) RETURNS void LANGUAGE plpgsql @definer@ AS $$
 DECLARE
     policy casestore_data.policies := casestore_internal.ticket_policy(ticket);
     source casestore_data.case_sets;
     issued casestore_data.tickets;
+    parsed jsonb := CASE WHEN pg_input_is_valid(document::text, 'jsonb') THEN document::jsonb END;
 BEGIN
     IF (octet_length(reference) BETWEEN 1 AND @MAX_KEY_BYTES@) IS NOT TRUE THEN
         PERFORM casestore_internal.refuse('invalid_parameter_value',
             'A reference must be text of 1 to @MAX_KEY_BYTES@ bytes.', 'Use the decision''s id.');
+    -- Listing and erasing read these, and no reader may make them fail.
+    ELSIF (jsonb_typeof(summary) = 'object' AND jsonb_typeof(parsed -> 'conclusions') = 'object'
+        AND (SELECT bool_and(pg_input_is_valid(coalesce(v.value #>> '{}', '0'), 'float8'))
+            FROM jsonb_array_elements(
+                jsonb_build_array(summary -> 'correspondence', summary -> 'reliability')
+                || jsonb_path_query_array(summary, '$.class_weights.*')) v)
+    ) IS NOT TRUE THEN
+        PERFORM casestore_internal.refuse('invalid_parameter_value',
+            'The summary or the document is malformed.', 'Save it with CaseSet.save in Python.');
     END IF;
     -- Waits for an erasure under way, which could not blank a row that it cannot see yet.
     PERFORM pg_advisory_xact_lock_shared(hashtext('casestore erasure'), policy.case_set);
@@ -82,7 +93,8 @@ BEGIN
     COMMIT;
 END $$;
 
--- `citing` is a case's id, as JSON.
+-- `citing` is a case's id, as JSON. A match says something of that case with no audit row, so a
+-- reader gets only those of their own login, which has been shown it.
 CREATE OR REPLACE FUNCTION casestore.list_saved(
     of_case_set text DEFAULT NULL, citing jsonb DEFAULT NULL
 ) RETURNS TABLE (
@@ -99,13 +111,16 @@ CREATE OR REPLACE FUNCTION casestore.list_saved(
             SELECT CASE WHEN citing IS NULL THEN NULL
                 WHEN (k.policy).pseudonymous_ids THEN ARRAY(
                     SELECT c.key FROM casestore_data.cases c
-                    WHERE c.case_set = (k.source).id AND citing #>> '{}' = casestore_internal.pseudonym(
-                        (SELECT casestore_internal.secret()), coalesce(c.id, c.position::text)))
+                    WHERE c.case_set = (k.source).id
+                        AND citing #>> '{}' = casestore_internal.pseudonym(
+                            (SELECT casestore_internal.secret()),
+                            coalesce(c.id, c.position::text)))
                 ELSE casestore_internal.revision_keys(k.source, citing) END AS keys
             WHERE of_case_set IS NULL OR (k.source).name = of_case_set OFFSET 0
         ) cited, casestore_data.saved_explanations s
     WHERE s.case_set = (k.source).id AND casestore_internal.may_read_saved(k.policy, s)
-        AND (citing IS NULL OR (s.keys || s.subject) && cited.keys)
+        AND (citing IS NULL OR ((s.keys || s.subject) && cited.keys
+            AND ((k.policy).role IS NULL OR s.login = session_user::text)))
     ORDER BY 1, s.saved_at, s.reference
 $$;
 

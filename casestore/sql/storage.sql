@@ -12,14 +12,16 @@ DO $$ BEGIN
 END $$;
 ALTER TABLE casestore_data.leaves SET (toast_tuple_target = 8160), ALTER keys SET STORAGE EXTERNAL;
 ALTER TABLE casestore_data.cell_indexes
-    ALTER centres SET STORAGE EXTERNAL, ALTER components SET STORAGE EXTERNAL;
+    ALTER centres SET STORAGE EXTERNAL, ALTER cells_by_key SET STORAGE EXTERNAL,
+    ALTER components SET STORAGE EXTERNAL;
 ALTER TABLE casestore_data.cases ALTER embeddings SET STORAGE EXTERNAL;
 
 DO $$
 DECLARE
     statement text;
 BEGIN
-    IF 'lz4' = ANY (SELECT unnest(enumvals) FROM pg_settings WHERE name = 'default_toast_compression')
+    IF 'lz4' = ANY (
+        SELECT unnest(enumvals) FROM pg_settings WHERE name = 'default_toast_compression')
     THEN
         ALTER TABLE casestore_data.cases ALTER numbers SET COMPRESSION lz4;
     END IF;
