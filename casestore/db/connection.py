@@ -119,7 +119,7 @@ class Database:
         """Cancel the statements that these threads wait for. Ctrl-C reaches only the main one."""
         for connection, thread in self._borrowers.copy().items():
             # Once off the list it is never lent again, so no one else's statement is hit.
-            if thread in threads and self._borrowers.pop(connection, None):
+            if thread in threads and self._borrowers.pop(connection, None) is not None:
                 with suppress(psycopg.Error):
                     connection.cancel_safe(timeout=5)
 
@@ -161,11 +161,9 @@ class Database:
                 return connection
 
     def _give_back(self, connection: Connection) -> None:
-        is_clean = (
-            self._borrowers.pop(connection, None)
-            and connection.pgconn.transaction_status == TransactionStatus.IDLE
-        )
-        if is_clean and not self._closed and len(self._idle) < _MOST_IDLE:
+        was_interrupted = self._borrowers.pop(connection, None) is None
+        is_clean = connection.pgconn.transaction_status == TransactionStatus.IDLE
+        if is_clean and not (was_interrupted or self._closed) and len(self._idle) < _MOST_IDLE:
             self._idle.append(connection)
         else:
             connection.close()
