@@ -39,6 +39,8 @@ def main(arguments: "list[str]") -> int:
         return subprocess.call([str(PROGRAMS / "casestore"), *arguments])
     if arguments[:1] == ["test"]:
         install(".[test]")
+        # Two workers with a thread per core each would mostly wait for one another.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
         return subprocess.call([str(PYTHON), "-m", "pytest", "-n", "2", *arguments[1:]], cwd=ROOT)
     sys.exit(__doc__)
 
