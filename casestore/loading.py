@@ -76,7 +76,7 @@ def _first_load(
         [load_id, report.rows],
     )
     _finish(link, connection, load_id, table, report)
-    if default_space:
+    if default_space and (case_set.schema.features or case_set.schema.embeddings):
         recipe = Recipe(default_strategy(case_set.schema), case_set.schema)
         Builder(connection, link.type_ids, case_set, recipe).create()
         connection.execute(

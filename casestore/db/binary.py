@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from casestore.db.parameters import TEXT, Encoded, array_header
+from casestore.db.parameters import TEXT, Encoded, array_header, encoded_array
 from casestore.limits import SPARSE_WIDTH
 
 if TYPE_CHECKING:
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 _COPY_START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _COPY_END = b"\xff\xff"
-_ARRAY_HEADER = 20
+_ARRAY_HEADER = 20  # bytes
+_SPARSE_HEADER = 3  # words
 
 
 def integers(values: Any) -> pa.Array:
@@ -51,16 +53,13 @@ def vectors(matrix: NDArray[Any]) -> pa.Array:
 
 def sparse_vectors(places: NDArray[Any], values: NDArray[Any]) -> pa.Array:
     """A place of -1 is no entry, and a row without entries is null."""
-    order = np.argsort(places, axis=1)
-    places, values = np.take_along_axis(places, order, 1), np.take_along_axis(values, order, 1)
-    values = values.astype(">f4")
-    present = (places >= 0) & (values != 0)
-    counts = present.sum(axis=1)
-    ends = np.concatenate([[0], np.cumsum(counts)])
-    header = np.zeros((len(places), 3), ">i4")
-    header[:, 0], header[:, 1] = SPARSE_WIDTH, counts
-    entries = _ragged(places[present].astype(">i4"), ends), _ragged(values[present], ends)
-    return null_unless(counts > 0, _join(_fixed(header), *entries))
+    words, ends = _sparse_words(places, values)
+    return null_unless(np.diff(ends) > _SPARSE_HEADER, _ragged(words, ends))
+
+
+def sparse_array(sparse_type: int, places: NDArray[Any], values: NDArray[Any]) -> Encoded:
+    words, ends = _sparse_words(places, values)
+    return encoded_array(sparse_type, [words[a:b].tobytes() for a, b in pairwise(ends.tolist())])
 
 
 def number_arrays(element_type: int, matrix: NDArray[Any]) -> pa.Array:
@@ -130,6 +129,20 @@ def _vector_words(matrix: NDArray[Any], *, with_length: bool) -> NDArray[Any]:
     words.view(">i4")[:, : len(header)] = header
     words[:, len(header) :] = matrix
     return words
+
+
+def _sparse_words(places: NDArray[Any], values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each row's header, ascending places and values, end to end; and where each row ends."""
+    if not (places[:, 1:] > places[:, :-1]).all():
+        order = np.argsort(places, axis=1)
+        places, values = np.take_along_axis(places, order, 1), np.take_along_axis(values, order, 1)
+    values = values.astype(np.float32)
+    present = (places >= 0) & (values != 0)
+    header = np.zeros((len(places), _SPARSE_HEADER), np.int32)
+    header[:, 0], header[:, 1] = SPARSE_WIDTH, present.sum(axis=1)
+    words = np.concatenate([header, places, values.view(np.int32)], axis=1, dtype=">i4")
+    kept = np.concatenate([np.ones(header.shape, bool), present, present], axis=1)
+    return words[kept], np.concatenate([[0], np.cumsum(_SPARSE_HEADER + 2 * header[:, 1])])
 
 
 def _fixed(items: NDArray[Any]) -> pa.Array:

@@ -174,10 +174,12 @@ table(
     required("keys", ARRAY(Integer)),
     sa.Index("blocks_by_shell", "space", "cell", "outer_radius", "inner_radius"),
 )
+# The cases in a leaf, in one row for each chunk that was added.
 table(
-    "leaves", "space place first_key",
+    "leaves", "",
     required("space", Integer), required("place", Integer), required("first_key", Integer),
     required("size", Integer), required("keys", ARRAY(Integer)),
+    sa.Index("leaves_by_place", "space", "place", "size"),
 )
 
 # Access

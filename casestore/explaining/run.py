@@ -15,7 +15,8 @@ from casestore.evidence.explanation import Explanation
 from casestore.evidence.reliability import Calibration, wide_k
 from casestore.evidence.scoring import Scoring
 from casestore.explaining.labels import UnknownClass, check_truths, predicted_texts
-from casestore.ingest.queries import Queries, read_queries
+from casestore.explaining.rereading import reread
+from casestore.ingest.queries import Queries
 from casestore.ingest.values import from_text, show
 from casestore.schema import Batch
 from casestore.search import tickets
@@ -161,7 +162,7 @@ class Run:
         target = searcher.target()
         schema = target.case_set.schema
         if not isinstance(chunk.subjects, list) and chunk.subjects.schema is not schema:
-            chunk.subjects = read_queries(chunk.subjects.cells, schema, single=False)
+            chunk.subjects = reread(chunk.subjects, schema)
         chunk.truths = check_truths(chunk.truths, schema, target.space)
         texts: list[str | None] = [None] * len(chunk)
         if chunk.predictions is not None:

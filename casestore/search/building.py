@@ -33,7 +33,7 @@ from casestore.similarity.rows import EncodableRows
 from casestore.similarity.standardise import Moments
 
 _FIRST_ROWS = 256  # enough to learn the width, from which later steps are sized
-_VALUES_PER_STEP = {"vectors": 4_000_000, "groups": 4_000_000, "leaves": 10_000_000}
+_VALUES_PER_STEP = {"vectors": 4_000_000, "groups": 4_000_000, "leaves": 20_000_000}
 
 _INSERT_SPACE = """
     INSERT INTO casestore_data.spaces (case_set, fingerprint, row_filter, name, strategy, kind,
@@ -221,8 +221,11 @@ class Builder:
                 part = slice(start, start := start + step)
                 rows = EncodableRows(queries.slice(part.start, part.stop), encoder, self._used)
                 placed = place(recipe.strategy, rows, parameters, recipe.metric, width)
+                if width is None and placed.leaves is not None and start < len(queries):
+                    start = 0  # a leaf is quicker to read in one piece
+                else:
+                    self._copy_points(space, chunk, part, placed)
                 width = placed.width
-                self._copy_points(space, chunk, part, placed)
         self._connection.execute(
             """UPDATE casestore_data.spaces SET width = %s, inputs = inputs + (
                 SELECT coalesce(range_agg(int4range(n, n + 1)), '{}') FROM unnest(%s::integer[]) n)

@@ -43,11 +43,11 @@ def neighbor_request(
     else:
         vectors = binary.vector_array(link.type_ids.vector, queries.vectors)
         if queries.leaves is not None and space.metric != "proximity":
-            places = queries.leaves[:, 0].tolist()
-            leaves = encoded_array(INT4, [place.to_bytes(4) for place in places])
+            groups = queries.leaves[:, 0].tolist()
+            leaves = encoded_array(INT4, [group.to_bytes(4) for group in groups])
         if queries.sparse_places is not None and queries.sparse_values is not None:
-            column = binary.sparse_vectors(queries.sparse_places, queries.sparse_values)
-            sparses = encoded_array(link.type_ids.sparsevec, column.to_pylist())
+            places, values = queries.sparse_places, queries.sparse_values
+            sparses = binary.sparse_array(link.type_ids.sparsevec, places, values)
     return _REQUEST, [
         case_set.name, case_set.column_list, space.id, space.revision, vectors, sparses, leaves,
         ids, text_array(predictions), k, json.dumps(options) if options else None,

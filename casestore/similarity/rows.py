@@ -32,14 +32,14 @@ class EncodableRows:
         rows = self._queries.for_model(model)
         if self._used is not None:
             self._used.update(self.schema.feature_names)
-            others = [
-                c for c in self.schema.columns if c.position is not None and c.role != "feature"
-            ]
-            if hasattr(rows, "columns") and set(rows.columns) <= {
-                c.name for c in self.schema.columns
-            }:
-                others = [column for column in others if column.name in rows.columns]
-            self._used.update(column.name for column in others)
+            # A frame says which other columns the model takes; an array may hold any with a place.
+            names = set(getattr(rows, "columns", ()))
+            is_named = bool(names) and names <= {column.name for column in self.schema.columns}
+            self._used.update(
+                column.name
+                for column in self.schema.metadata + self.schema.embeddings
+                if column.name in names or (column.position is not None and not is_named)
+            )
             if not self.schema.features:
                 self._used.update(column.name for column in self.schema.embeddings)
         return rows

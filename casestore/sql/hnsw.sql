@@ -67,8 +67,7 @@ BEGIN
     -- Half-precision gaps are no lower bounds.
     best := casestore_internal.rank_candidates(q, best, keys, CASE WHEN q.width <= 2000 THEN gaps END);
     IF space.covered_through > space.hnsw_through AND best.bound < 'Infinity' THEN
-        best := casestore_internal.rank_candidates(
-            q, best, casestore_internal.keys_after(q.space, space.hnsw_through), NULL);
+        best := casestore_internal.scan_points(q, best, space.hnsw_through, space.covered_through);
     END IF;
     RETURN best;
 END $$;

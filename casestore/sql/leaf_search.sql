@@ -17,10 +17,11 @@ END $$;
 
 -- A case that is in c of the query's m smallest leaves is at least (m - c) / trees away. So once
 -- the k-th distance is below m / trees, no case outside those leaves can enter.
--- It gives up, with NULL, where the leaves are so large that the cell index or a scan of `budget`
--- cases does better, or where cases that share no leaf are needed.
+-- It gives up, with NULL, where cases that share no leaf are needed, or where the leaves are so
+-- large that a scan of `budget` cases does better; unless it is the `last_resort`, already where
+-- the cell index is likely to.
 CREATE FUNCTION casestore_internal.search_leaves(
-    q casestore_internal.query, best casestore_internal.ranking, budget integer
+    q casestore_internal.query, best casestore_internal.ranking, budget integer, last_resort boolean
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
 DECLARE
     trees float8 := q.width;
@@ -44,23 +45,24 @@ BEGIN
     ) s;
 
     LOOP
-        needed := CASE WHEN best.bound = 'Infinity' THEN used + 1
+        needed := CASE WHEN best.bound = 'Infinity' THEN greatest(least(6, q.width), used + 1)
             ELSE floor(best.bound * trees + 1e-3) + 1 END;
         EXIT WHEN needed <= used;
         -- The cell index is cheap while few trees may disagree, and useless once many may.
-        IF needed > q.width
-            OR entries[needed] > least(8, 25 * (needed / trees) ^ 2) * budget + 200 * q.first_slice
+        IF needed > q.width OR entries[needed] > 200 * q.first_slice + budget * (CASE
+            WHEN last_resort THEN 8 WHEN best.bound = 'Infinity' THEN 0
+            ELSE least(8, 25 * (needed / trees) ^ 2) END)
         THEN
             RETURN NULL;
         END IF;
         -- Counting an entry is far cheaper than looking up a case, so read past what is needed.
         used := width_bucket(
-            greatest(entries[needed] * CASE WHEN best.bound = 'Infinity' THEN 2 ELSE 1.5 END,
-                40 * q.first_slice)::bigint, entries);
+            greatest(entries[needed] * 1.5, 150 * q.first_slice)::bigint, entries);
         SELECT array_agg(c.key), array_agg(sqrt((used - c.shared)::float8)) INTO keys, gaps FROM (
             SELECT e.key, count(*) AS shared FROM (
-                SELECT unnest(l.keys) AS key FROM casestore_data.leaves l
-                WHERE l.space = q.space AND l.place = ANY (places[: used])
+                SELECT unnest(l.keys) AS key FROM (SELECT unnest(places[: used]) AS place) u, LATERAL (
+                    SELECT l.keys FROM casestore_data.leaves l
+                    WHERE l.space = q.space AND l.place = u.place OFFSET 0) l
             ) e
             GROUP BY e.key HAVING used - count(*) <= best.reach ^ 2 ORDER BY 2 DESC
         ) c;

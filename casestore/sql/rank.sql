@@ -44,22 +44,36 @@ LANGUAGE sql STABLE AS $$
     FROM casestore_data.points p WHERE p.space = $2
 $$;
 
--- The eligible cases among `keys`, nearest first.
--- Given a constant `metric`, the planner keeps only its branch, which is quicker to set up.
+-- The same, less what the query rules out without a look at the case itself.
+CREATE FUNCTION casestore_internal.candidate_points(metric text, q casestore_internal.query)
+RETURNS TABLE (key integer, "position" integer, label text, distance float8)
+LANGUAGE sql STABLE AS $$
+    SELECT p.key, p.position, p.label, p.distance FROM casestore_internal.measured_points(
+        $1, q.space, q.width, q.vector, q.sparse, q.sparse_mass, q.norm) p
+    WHERE (p.key = ANY (q.excluded) OR p.label = q.not_label OR p.label <> ALL (q.labels)
+        OR p.leaf <> q.leaf OR p.leaf = q.not_leaf) IS NOT TRUE
+$$;
+
+-- The candidates among `keys`, nearest first. One look-up each is faster than `= ANY`, which
+-- walks the index between scattered keys. Given a constant `metric`, the planner keeps only its
+-- branch, which is quicker to set up.
 CREATE FUNCTION casestore_internal.ranked_points(
     metric text, q casestore_internal.query, keys integer[], bound float8
 ) RETURNS TABLE (keys integer[], distances float8[], labels text[]) LANGUAGE sql STABLE AS $$
     SELECT array_agg(r.key), array_agg(r.distance), array_agg(r.label) FROM (
-        SELECT m.key, m.distance, m.label FROM (
-            SELECT * FROM casestore_internal.measured_points(
-                $1, q.space, q.width, q.vector, q.sparse, q.sparse_mass, q.norm) p
-            WHERE p.key = ANY ($3) AND (p.key = ANY (q.excluded)
-                OR p.label = q.not_label OR p.label <> ALL (q.labels)
-                OR p.leaf <> q.leaf OR p.leaf = q.not_leaf) IS NOT TRUE
-            OFFSET 0
-        ) m
-        WHERE m.distance <= bound ORDER BY m.distance, m.position
+        SELECT DISTINCT ON (p.distance, p.position) p.key, p.distance, p.label
+        FROM (SELECT unnest($3) AS key) u, LATERAL (
+            SELECT * FROM casestore_internal.candidate_points($1, q) p WHERE p.key = u.key OFFSET 0
+        ) p
+        WHERE p.distance <= bound ORDER BY p.distance, p.position
     ) r
+$$;
+
+-- A distance in the units in which sketches are compared.
+CREATE FUNCTION casestore_internal.as_gap(metric text, width integer, distance float8)
+RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE metric WHEN 'cosine' THEN sqrt(2 * distance)
+        WHEN 'proximity' THEN sqrt(width * distance) ELSE distance END
 $$;
 
 -- Merges candidates into the best so far. `gaps`, if given, are ascending lower bounds on their
@@ -69,7 +83,7 @@ CREATE FUNCTION casestore_internal.rank_candidates(
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
 DECLARE
     done integer := 0;
-    step bigint := CASE WHEN gaps IS NULL THEN 200 + q.k
+    step bigint := CASE WHEN gaps IS NULL THEN 100 + q.k
         WHEN best.bound < 'Infinity' THEN 16 + q.first_slice ELSE q.first_slice END;
     upto integer;
     slice integer[];
@@ -102,8 +116,7 @@ BEGIN
             best.bound := best.distances[q.k]
                 + casestore_internal.tie_margin(q.metric, q.norm, best.distances[q.k]);
             best.reach := q.sketch_error + (1 + casestore_internal.rounding(q.width))
-                * CASE q.metric WHEN 'cosine' THEN sqrt(2 * best.bound)
-                    WHEN 'proximity' THEN sqrt(q.width * best.bound) ELSE best.bound END;
+                * casestore_internal.as_gap(q.metric, q.width, best.bound);
             kept := width_bucket(best.bound, best.distances);
             best := ROW(best.keys[: kept], best.distances[: kept], best.labels[: kept],
                 best.bound, best.reach);
@@ -114,9 +127,26 @@ BEGIN
     RETURN best;
 END $$;
 
-CREATE FUNCTION casestore_internal.keys_after(space integer, key integer)
-RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+-- Merges in the points after one key and up to another, in stretches that grow as the bound tightens.
+CREATE FUNCTION casestore_internal.scan_points(
+    q casestore_internal.query, best casestore_internal.ranking, after bigint, through integer
+) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    step bigint := 1000 + 4 * q.first_slice;
+    keys integer[];
+    gaps float8[];
 BEGIN
-    RETURN ARRAY(SELECT p.key FROM casestore_data.points p
-        WHERE p.space = keys_after.space AND p.key > keys_after.key);
+    WHILE after < through LOOP
+        SELECT array_agg(r.key), array_agg(casestore_internal.as_gap(q.metric, q.width, r.distance))
+        INTO keys, gaps FROM (
+            SELECT p.key, p.distance FROM (
+                SELECT * FROM casestore_internal.candidate_points(q.metric, q) p
+                WHERE p.key > after AND p.key <= after + step OFFSET 0
+            ) p WHERE p.distance <= best.bound ORDER BY p.distance
+        ) r;
+        best := casestore_internal.rank_candidates(q, best, keys, gaps);
+        after := after + step;
+        step := step * 8;
+    END LOOP;
+    RETURN best;
 END $$;

@@ -3,10 +3,12 @@
 CREATE FUNCTION casestore_internal.matching_keys(case_set integer, predicate text, keys integer[])
 RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    -- As a subquery the list stays opaque, or the planner would weigh each of its elements.
-    EXECUTE format('SELECT ARRAY(SELECT c.key FROM casestore_data.cases c
-        WHERE c.case_set = $1 AND %s AND c.retired_in = 0 AND %s)',
-        CASE WHEN keys IS NULL THEN 'true' ELSE 'c.key = ANY ((SELECT $2)::integer[])' END,
+    EXECUTE format(CASE WHEN keys IS NULL
+        THEN 'SELECT ARRAY(SELECT c.key FROM casestore_data.cases c
+            WHERE c.case_set = $1 AND c.retired_in = 0 AND %s)'
+        ELSE 'SELECT ARRAY(SELECT c.key FROM (SELECT unnest($2) AS key) u, LATERAL (
+            SELECT c.key FROM casestore_data.cases c
+            WHERE c.case_set = $1 AND c.key = u.key AND c.retired_in = 0 AND %s OFFSET 0) c)' END,
         predicate)
     INTO keys USING case_set, keys;
     RETURN keys;

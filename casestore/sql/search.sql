@@ -25,12 +25,15 @@ BEGIN
     END IF;
     IF algorithm <> 'brute' AND (leaf_size IS NULL OR leaf_size > 400) THEN
         best := CASE WHEN space.kind = 'leaves'
-            THEN casestore_internal.search_leaves(q, nothing, budget) END;
+            THEN casestore_internal.search_leaves(q, nothing, budget, centres IS NULL) END;
         IF best.bound IS NULL AND centres IS NOT NULL THEN
-            best := casestore_internal.search_cells(q, nothing, centres, scope, budget);
-            IF best.bound IS NOT NULL AND space.covered_through > space.indexed_through THEN
-                best := casestore_internal.rank_candidates(
-                    q, best, casestore_internal.keys_after(q.space, space.indexed_through), NULL);
+            best := casestore_internal.search_cells(q, nothing, centres, scope,
+                CASE WHEN space.kind = 'leaves' THEN 2000 + budget / 20 ELSE budget END);
+            IF best.bound IS NULL AND space.kind = 'leaves' THEN
+                best := casestore_internal.search_leaves(q, nothing, budget, true);
+            ELSIF best.bound IS NOT NULL AND space.covered_through > space.indexed_through THEN
+                best := casestore_internal.scan_points(
+                    q, best, space.indexed_through, space.covered_through);
             END IF;
         END IF;
         IF best.bound IS NOT NULL THEN
@@ -40,13 +43,13 @@ BEGIN
 
     IF q.leaf IS NOT NULL THEN
         pool := casestore_internal.leaf_keys(q.space, q.leaf);
-    ELSIF scope.slot IS NOT NULL THEN
+    ELSIF scope.estimate < space.size / 4 THEN
         pool := casestore_internal.strip_keys(q.case_set, scope);
-    ELSIF q.predicate IS NOT NULL THEN
+    ELSIF q.predicate IS NOT NULL AND scope.slot IS NULL THEN
         pool := casestore_internal.matching_keys(q.case_set, q.predicate, NULL);
         q.predicate := NULL;
     ELSE
-        pool := casestore_internal.keys_after(q.space, 0);
+        RETURN casestore_internal.scan_points(q, nothing, 0, space.covered_through);
     END IF;
     RETURN casestore_internal.rank_candidates(q, nothing, pool, NULL);
 END $$;
@@ -153,7 +156,7 @@ BEGIN
         END IF;
         base.predicate := scope.predicate;
         -- Below this size, ranking all that pass is cheaper than finding k of them by distance.
-        IF scope.estimate <= 2 * sqrt((base.k + 2)::float8 * space.size) THEN
+        IF scope.estimate <= 2.5 * sqrt((base.k + 2)::float8 * space.size) THEN
             pool := casestore_internal.strip_keys(space.case_set, scope);
             IF cardinality(pool) <= 500 OR cardinality(predictions) > 1 THEN
                 pool := casestore_internal.matching_keys(space.case_set, base.predicate, pool);

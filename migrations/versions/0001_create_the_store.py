@@ -138,9 +138,9 @@ def upgrade() -> None:
         sa.Column("first_key", sa.Integer(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("keys", postgresql.ARRAY(sa.Integer()), nullable=False),
-        sa.PrimaryKeyConstraint("space", "place", "first_key"),
         schema=SCHEMA,
     )
+    op.create_index("leaves_by_place", "leaves", ["space", "place", "size"], schema=SCHEMA)
     op.create_table(
         "points",
         sa.Column("space", sa.Integer(), nullable=False),

@@ -1,0 +1,144 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from casestore import InputError, NotFoundError
+
+
+@pytest.fixture
+def frame():
+    return pd.DataFrame(
+        {"id": ["a", "b", "c"], "x": [0.0, 1.0, 2.0], "y": [0, 1, 1], "by": ["p", "q", "r"]}
+    )
+
+
+def contents(case_set):
+    return [(c.id, c.index, *c.features, c.label, *c.metadata.values()) for c in case_set.cases()]
+
+
+def test_with_ids_a_load_adds_and_updates(store, frame):
+    store.load("cases", frame, "y", "id", ["by"])
+    later = pd.DataFrame({"by": "q", "y": 1, "x": [9.0, 1.0, 3.0], "id": ["a", "b", "d"]})
+    cases = store.load("cases", later)
+    assert (cases.report.added, cases.report.updated, cases.report.unchanged) == (1, 1, 1)
+    assert contents(cases) == [
+        ("a", 0, 9, 1, "q"), ("b", 1, 1, 1, "q"), ("c", 2, 2, 1, "r"), ("d", 3, 3, 1, "q"),
+    ]  # fmt: skip
+    assert cases.version == 2
+
+
+def test_an_update_keeps_the_metadata_that_it_does_not_supply(store, frame):
+    store.load("cases", frame, "y", "id", ["by"])
+    assert store.load("cases", frame.drop(columns="by")).report.unchanged == 3
+    later = frame.drop(columns="by").assign(x=5.0, id=["a", "b", "d"], extra=[1, 2, 3])
+    assert contents(store.load("cases", later, metadata=["extra"])) == [
+        ("a", 0, 5, 0, "p", 1), ("b", 1, 5, 1, "q", 2), ("c", 2, 2, 1, "r", None),
+        ("d", 3, 5, 1, None, 3),
+    ]  # fmt: skip
+
+
+def test_without_ids_a_load_appends_and_never_overwrites(store, frame):
+    table = frame[["x", "y"]]
+    store.load("cases", table, "y")
+    cases = store.load("cases", table[:2])
+    assert contents(cases) == [(0, 0, 0, 0), (1, 1, 1, 1), (2, 2, 2, 1), (3, 3, 0, 0), (4, 4, 1, 1)]
+    assert cases.delete([0, 4, 99]) == 2
+    assert [case.id for case in store.load("cases", table[:1]).cases()] == [1, 2, 3, 5]
+
+
+@pytest.mark.parametrize("id_column", ["id", None])
+def test_the_same_file_twice_changes_nothing(store, frame, tmp_path, id_column):
+    file = tmp_path / "cases.csv"
+    frame.to_csv(file, index=False)
+    first = store.load("cases", file, "y", id_column)
+    before = contents(first)
+    again = store.load("cases", file, "y", id_column)
+    assert (again.report.added, again.report.updated, again.report.unchanged) == (0, 0, 3)
+    assert (contents(again), again.version, len(again.loads())) == (before, 1, 1)
+
+
+def test_each_load_records_its_provenance(store, frame, tmp_path, sql):
+    file = tmp_path / "march.csv"
+    frame.to_csv(file, index=False)
+    store.load("cases", file, "y", "id")
+    loads = store.load("cases", frame.assign(x=7.0)).loads()
+    assert "march.csv" in loads["source"][0]
+    assert loads["content_hash"].nunique() == 2
+    assert set(loads["login"]) == {sql.info.user}
+    assert loads["loaded_at"].is_monotonic_increasing
+    assert loads[["added", "updated"]].to_numpy().tolist() == [[3, 0], [0, 3]]
+
+
+def test_the_same_id_in_two_case_sets_is_two_cases(store, frame):
+    one = store.load("one", frame, "y", "id", ignore="by")
+    two = store.load("two", frame.assign(x=8.0), "y", "id", ignore="by")
+    two.delete("a")
+    assert contents(one)[0] == ("a", 0, 0, 0)
+    assert contents(two)[0] == ("b", 1, 8, 1)
+    store.drop("two")
+    assert (list(store), len(one)) == (["one"], 3)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_load_that_fails_late_leaves_nothing(store, sql, tmp_path, is_first):
+    rows = 150_000
+    table = pd.DataFrame({"x": np.arange(rows, dtype=float), "y": np.arange(rows) % 2})
+    if not is_first:
+        store.load("cases", table[:10], "y")
+    table.loc[rows - 2, "x"] = np.inf
+    table.to_csv(file := tmp_path / "late.csv", index=False)
+    with pytest.raises(InputError, match=r"late\.csv.*150,?000.*'x'"):
+        store.load("cases", file, "y")
+    kept = 0 if is_first else 10
+    assert sql.execute("SELECT count(*) FROM casestore_data.cases").fetchone() == (kept,)
+    assert [len(store[name]) for name in store] == ([] if is_first else [10])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        ([[1, 2], [3, 4]], [0], r"1 .*2 rows|2 rows.* 1"),
+        ([[1, 2], [3, np.inf]], [0, 1], "infinite"),
+        ([[1, 2], [3]], [0, 1], "row 1"),
+        ([[1, 2, 3]], [0], "column"),
+    ],
+)
+def test_bad_arrays_get_one_clear_error_and_change_nothing(store, X, y, message):
+    cases = store.load("cases", [[0, 0], [1, 1]], [0, 1])
+    with pytest.raises(InputError, match=message):
+        store.load("cases", X, y)
+    assert (len(cases), cases.version) == (2, 1)
+
+
+def test_parameters_stay_frozen_until_a_refit(store):
+    cases = store.load("cases", [[0.0], [2.0]], [0, 1])
+    explainer = cases.explainer(k=1)
+    store.load("cases", [[10.0], [12.0]], [0, 2])
+    assert explainer.explain_instance([13], predicted_class=2).neighbors[0].distance == 1
+    cases.refit()
+    e = explainer.explain_instance([13], predicted_class=2)
+    assert e.neighbors[0].distance == pytest.approx(1 / np.std([0, 2, 10, 12]))
+
+
+def test_an_emptied_case_set_explains_with_no_precedent_and_fills_again(store, frame):
+    cases = store.load("cases", frame, "y", "id", ["by"])
+    explainer = cases.explainer()
+    cases.delete(frame["id"])
+    e = explainer.explain_instance([1], predicted_class=1)
+    assert (e.neighbors, e.verdict, len(cases)) == ([], "no close precedent", 0)
+    store.load("cases", frame)
+    assert explainer.explain_instance([1], predicted_class=1).neighbors[0].id == "b"
+
+
+@pytest.mark.parametrize("name", ['a "b"; --', "x'y\\z%s", "ünï 🙂", "n" * 63])
+def test_any_printable_name_will_do(store, frame, name):
+    assert store.load(name, frame, "y", "id").explainer().explain_case("a").neighbors[0].id == "b"
+    store.drop(name)
+    with pytest.raises(NotFoundError, match="no case set"):
+        store[name]
+
+
+@pytest.mark.parametrize("name", ["", " padded", "n" * 64, "a\0b"])
+def test_other_names_are_refused(store, frame, name):
+    with pytest.raises(InputError, match="cannot name a case set"):
+        store.load(name, frame, "y")
