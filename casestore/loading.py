@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import psycopg
@@ -12,6 +12,7 @@ from casestore.db import cases, catalogue
 from casestore.db.connection import Connection, fetch, fetch_value
 from casestore.db.link import PREFER_INDEXES, Link
 from casestore.errors import NotFoundError
+from casestore.ingest.lookalikes import Lookalikes
 from casestore.ingest.options import LoadOptions
 from casestore.ingest.table import Table, open_table
 from casestore.ingest.values import from_text
@@ -23,6 +24,17 @@ from casestore.search.building import Builder
 from casestore.search.recipe import Recipe, default_strategy
 
 _ROWS_PER_MERGE = 20_000
+_STORED_VALUES = """
+    SELECT c.name, CASE WHEN c.role = 'label'
+        THEN ARRAY(SELECT k.label FROM casestore_data.classes k WHERE k.space = s.id)
+        ELSE ARRAY(SELECT substr(k.token, 2) FROM casestore_data.categories k
+            WHERE k.space = s.id AND k.ordinal = c.ordinal AND k.token <> '') END
+    FROM casestore_data.case_sets t
+        JOIN casestore_data.columns c ON c.case_set = t.id AND c.type = 'text'
+        JOIN casestore_data.spaces s ON s.case_set = t.id
+            AND s.fingerprint = t.default_fingerprint AND s.row_filter = '{}'
+    WHERE t.name = %s
+"""
 
 
 def load(
@@ -97,7 +109,8 @@ def _later_load(
         )
     report = LoadReport(name, table.source, table.schema, table.notes)
     absent = [table.schema.metadata.index(column) + 1 for column in table.absent_metadata]
-    for batch in _counted(table, report):
+    known = fetch(connection, _STORED_VALUES, [name]) if link.is_owner else []
+    for batch in _counted(table, report, known):
         for start in range(0, len(batch), _ROWS_PER_MERGE):
             part = batch.slice(start, start + _ROWS_PER_MERGE)
             cases.merge_cases(connection, link.type_ids.case, load_id, part, absent)
@@ -109,15 +122,22 @@ def _later_load(
     return report
 
 
-def _counted(table: Table, report: LoadReport) -> Iterator[Batch]:
+def _counted(
+    table: Table, report: LoadReport, stored_values: Iterable[tuple[Any, ...]] = ()
+) -> Iterator[Batch]:
     labels: Counter[str] = Counter()
+    lookalikes = Lookalikes(table.schema)
+    for name, texts in stored_values:
+        lookalikes.add(name, texts)
     with progress("Loading", table.row_count) as advance:
         for batch in table.batches():
             report.rows += len(batch)
             if table.schema.task == "classification" and batch.labels is not None:
                 labels.update(batch.labels.tolist())
+            lookalikes.add_batch(batch)
             yield batch
             advance(len(batch))
+    report.notes += lookalikes.notes()
     report.class_counts = {from_text(table.schema.label, t): n for t, n in labels.most_common()}
 
 

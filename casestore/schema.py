@@ -53,6 +53,8 @@ class Column:
     levels: tuple[str, ...] | None = None
     ordered: bool = False
     timezone: str | None = None
+    #: Whether its objects spelled a missing value None. Models tell that from NaN.
+    missing_is_none: bool = False
     #: What a feature's coordinates are multiplied by; 0 keeps it out of the distance.
     weight: float = 1.0
     #: The length of an embedding.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
@@ -14,6 +13,7 @@ from casestore.case_set import CaseSet
 from casestore.db.catalogue import check_name
 from casestore.db.connection import Database, Location, fetch_value
 from casestore.db.link import Link
+from casestore.db.location import named_location
 from casestore.errors import InputError
 from casestore.ingest.options import LoadOptions
 from casestore.present.load_report import LoadReport
@@ -36,14 +36,14 @@ class CaseStore:
     """
 
     def __init__(self, location: Location | None = None, *, role: str | None = None) -> None:
-        self._link = Link(_location(location), role)
+        self._link = Link(named_location(location), role)
 
     @staticmethod
     def upgrade(location: Location | None = None) -> bool:
         """Bring a store from an older casestore up to date. Returns whether anything changed."""
         from casestore.db.install import upgrade
 
-        with closing(Database(_location(location))) as database:
+        with closing(Database(named_location(location))) as database:
             return upgrade(database)
 
     @property
@@ -84,9 +84,9 @@ class CaseStore:
             label: The label's column, or one value per row. A later load needs no column names.
             id: The ids' column, or one value per row.
             metadata: Columns that are provenance, not features; or for each name, its values.
-            options: `ignore`, `types`, `weights`, `feature_names`, `embeddings` and `task`; for
-                files also `names`, `separator`, `decimal`, `date_format`, `missing`, `encoding`
-                and `sheet`.
+            options: `ignore`, `types`, `weights`, `feature_names`, `embeddings`, `task` and
+                `source`; for files also `names`, `separator`, `decimal`, `date_format`, `missing`,
+                `encoding` and `sheet`.
         """
         given = LoadOptions(label, id, metadata, **options)
         return CaseSet(self._link, name, loading.load(self._link, name, data, given))
@@ -257,13 +257,3 @@ class CaseStore:
     def verify_audit(self, kept_hash: str | None = None) -> seals.Verification:
         """Check every seal, and that one has the hash that you kept. Raises `AuditError` if not."""
         return seals.verify(self._link, kept_hash)
-
-
-def _location(given: Location | None) -> Location:
-    location = os.environ.get("CASESTORE_URL") if given is None else given
-    if location is None or location == "":
-        raise InputError(
-            "No store was named. Give a folder or a postgresql:// URL (--store on the command "
-            "line), or set CASESTORE_URL."
-        )
-    return location

@@ -1,27 +1,15 @@
 """Labels in a file that are no class of the cases, or are one in another spelling."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from casestore.cli.failures import tell
+from casestore.ingest.lookalikes import plain_spelling, spellings
 from casestore.ingest.values import show
 
 _MOST_MESSAGES = 5
-
-
-def spellings(labels: Iterable[Any]) -> dict[Any, list[Any]]:
-    """Labels grouped by what they are apart from letter case, spacing and a final dot."""
-    groups = defaultdict(list)
-    for label in labels:
-        groups[_essence(label)].append(label)
-    return dict(groups)
-
-
-def _essence(label: Any) -> Any:
-    return " ".join(label.casefold().split()).rstrip(".") if isinstance(label, str) else label
 
 
 class ClassMatcher:
@@ -36,7 +24,7 @@ class ClassMatcher:
         present = labels.dropna().unique().tolist() if self._known else ()
         meant = {}
         for label in (label for label in present if label not in self._known):
-            fitting = self._spellings.get(_essence(label), ())
+            fitting = self._spellings.get(plain_spelling(label), ())
             if len(fitting) == 1:
                 meant[label] = fitting[0]
                 self._tell(f"note: reading the label {show(label)} as {show(fitting[0])}.")

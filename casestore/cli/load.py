@@ -11,10 +11,9 @@ from casestore.cli import options as o
 from casestore.cli.failures import with_flags
 from casestore.cli.options import Text, Texts, items, option, settings
 from casestore.cli.stores import store_exists
-from casestore.errors import CaseStoreError
 
 if TYPE_CHECKING:
-    from casestore import CaseSet
+    pass
 
 
 class Task(StrEnum):
@@ -132,21 +131,5 @@ def load_and_report(
                 loaded = store.load(name, data, **options)
                 assert loaded.report is not None
                 report = loaded.report
-                report.notes += _lookalike_classes(loaded)
     report.notes = list(map(with_flags, report.notes))
     print(report.text(terminal_width()))
-
-
-def _lookalike_classes(case_set: "CaseSet") -> list[str]:
-    from casestore.cli.classes import spellings
-
-    try:
-        is_worded = case_set.schema.label.type == "text"
-        classes = case_set.explainer().get_training_info()["classes"] if is_worded else ()
-    except CaseStoreError:  # a loader may not know the classes
-        return []
-    return [
-        f"The classes {' and '.join(map(repr, group))} look alike, but count as different."
-        for group in spellings(classes).values()
-        if len(group) > 1
-    ][:5]

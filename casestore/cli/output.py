@@ -89,7 +89,7 @@ def show_records(frame: pd.DataFrame, format: Listing, nothing: str) -> None:
 
 def write_records(frames: Iterable[pd.DataFrame], format: str, file: TextIO) -> None:
     from casestore.cli.tables import records
-    from casestore.present.csv_rows import _cell
+    from casestore.present.csv_rows import spreadsheet_cell
     from casestore.present.values import strict_json
 
     writer = csv.writer(file, lineterminator="\n")
@@ -99,4 +99,4 @@ def write_records(frames: Iterable[pd.DataFrame], format: str, file: TextIO) -> 
             continue
         if number == 0:
             writer.writerow(frame.columns)
-        writer.writerows(map(_cell, row.values()) for row in records(frame))
+        writer.writerows(map(spreadsheet_cell, row.values()) for row in records(frame))

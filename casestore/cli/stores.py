@@ -30,9 +30,9 @@ def require_store(location: str | None) -> None:
 
 
 def named(location: str | None) -> str:
-    from casestore.store import _location
+    from casestore.db.location import named_location
 
-    return os.fspath(_location(location))
+    return os.fspath(named_location(location))
 
 
 def is_folder(location: str | None) -> bool:

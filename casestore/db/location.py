@@ -70,3 +70,13 @@ def _starts_with_keyword(text: str) -> bool:
     return keyword is not None and any(
         option.keyword.decode() == keyword[1] for option in psycopg.pq.Conninfo.parse(b"")
     )
+
+
+def named_location(given: Location | None) -> Location:
+    location = os.environ.get("CASESTORE_URL") if given is None else given
+    if location is None or location == "":
+        raise InputError(
+            "No store was named. Give a folder or a postgresql:// URL (--store on the command "
+            "line), or set CASESTORE_URL."
+        )
+    return location

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from threading import get_ident
 from typing import Any, NamedTuple
 
 from casestore.db.translate import CasesMissing, ChangedMeanwhile
@@ -113,7 +114,8 @@ class Run:
             yield from map(self.explain_chunk, chunks)
             return
         # Only the waiting is handed to threads: strategies need not be thread-safe.
-        with ThreadPoolExecutor(workers) as pool:
+        threads: set[int] = set()
+        with ThreadPoolExecutor(workers, initializer=lambda: threads.add(get_ident())) as pool:
             pending: deque[tuple[Questions, list[_Request], Future[list[_Reply]]]] = deque()
             try:
                 for chunk in chunks:
@@ -124,7 +126,8 @@ class Run:
                 while pending:
                     yield self._collect(*pending.popleft())
             finally:
-                pool.shutdown(cancel_futures=True)
+                pool.shutdown(wait=False, cancel_futures=True)
+                self._searcher.link.interrupt(threads)
 
     def _collect(
         self, chunk: Questions, requests: list[_Request], sent: Future[list[_Reply]]

@@ -39,7 +39,7 @@ def typed_column(column: Column, values: Any, *, keep_unseen: bool = True) -> An
         except (TypeError, ValueError, OverflowError):
             if column.type in NUMBER_TYPES:
                 return values.astype(np.float64)
-    return with_nan(values)
+    return values.copy() if column.missing_is_none else with_nan(values)
 
 
 def with_nan(values: Any) -> Any:

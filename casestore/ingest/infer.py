@@ -9,7 +9,6 @@ from typing import Any, cast
 import pandas as pd
 
 from casestore.errors import InputError
-from casestore.ingest.names import name_list
 from casestore.ingest.options import LoadOptions
 from casestore.ingest.profile import NATURAL_DTYPES, Profile, are_strays
 from casestore.ingest.roles import Input, Roles, align_values
@@ -48,6 +47,10 @@ def decide_schema(
         _refuse_changes(roles.inputs, known, options.task, stored)
         schema = replace(stored, columns=stored.columns + columns) if columns else stored
     _check_limits(schema)
+    if stored is None and not schema.features and not schema.embeddings:
+        source.notes.append(
+            "There is no feature, so only Embeddings of the metadata can compare these cases."
+        )
     return schema
 
 
@@ -217,10 +220,8 @@ def _declarations(column: Column) -> set[str]:
 
 
 def _check_limits(schema: Schema) -> None:
-    if not schema.features and not schema.embeddings:
-        others = [column.name for column in schema.metadata]
-        made = f" ({name_list(others)} became metadata)" if others else ""
-        raise InputError(f"no feature is left to compare cases by{made}; add or declare one")
+    if not schema.features and not schema.embeddings and not schema.metadata:
+        raise InputError("no feature is left to compare cases by; add or declare one")
     width = max([len(schema.features), *(column.width for column in schema.embeddings)])
     if width > MAX_WIDTH:
         raise InputError(f"{width:,} dimensions exceed the limit of {MAX_WIDTH:,}; reduce them")

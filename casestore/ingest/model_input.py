@@ -140,7 +140,8 @@ def _array(rows: Queries, places: list[int]) -> Any:
         array = np.empty((len(rows), len(places)), object)
         for target, place in enumerate(places):
             array[:, target] = rows.values_at(place)
-    array = with_nan(array)
+    as_loaded = [place in layout.at and layout.at[place].missing_is_none for place in places]
+    array = np.where(as_loaded, array, with_nan(array))
     if array.dtype == object and all(
         place not in layout.at or layout.at[place].type in NUMBER_TYPES for place in places
     ):

@@ -60,6 +60,7 @@ class Profile:
         self._levels: dict[Any, None] | None = None
         self._ordered = False
         self._huge = False
+        self._missing_is_none = False
 
     def add(self, values: pd.Series) -> None:
         if isinstance(values.dtype, pd.CategoricalDtype):
@@ -69,6 +70,8 @@ class Profile:
             self._add_values(pd.Series(levels, dtype=levels.dtype))
         else:
             self._add_values(values)
+        if values.dtype == object and not self._missing_is_none:
+            self._missing_is_none = any(value is None for value in values[values.isna()])
         self._rows += len(values)
 
     def _add_values(self, values: pd.Series) -> None:
@@ -162,7 +165,7 @@ class Profile:
             self.name, self.role, own, dtype=dtype, timezone=zone, keeps_text=self._huge
         )
         if self._levels is None:
-            return column
+            return replace(column, missing_is_none=self._missing_is_none and dtype == "object")
         levels = tuple(dict.fromkeys(str(to_text(column, level)) for level in self._levels))
         return replace(column, dtype="category", levels=levels, ordered=self._ordered)
 

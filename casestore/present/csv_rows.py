@@ -54,7 +54,7 @@ def csv_rows(
     fields, keys = _QUERY_COLUMNS + _TASK_COLUMNS[task], list(metadata_names or ())
     header = [*fields, "role", "rank", *_CASE_COLUMNS]
     header += [f"feature.{name}" for name in names] + [f"metadata.{key}" for key in keys]
-    yield [_cell(name) for name in header]
+    yield [spreadsheet_cell(name) for name in header]
 
     for part in (first, stream):
         for e in part:
@@ -63,7 +63,7 @@ def csv_rows(
                     "These explanations differ in their features or task, so they cannot share a "
                     "CSV header. Write one file per case set."
                 )
-            query = [_cell(getattr(e, field)) for field in fields]
+            query = [spreadsheet_cell(getattr(e, field)) for field in fields]
             for case in _case_rows(e, keys) or [[""] * (len(header) - len(query))]:
                 yield query + case
 
@@ -82,11 +82,11 @@ def _case_rows(e: Explanation, keys: list[str]) -> list[list[str]]:
             values = [role, rank, *(getattr(case, name) for name in _CASE_COLUMNS)]
             values += [None] * len(e.feature_names) if case.erased else list(case.features)
             values += [case.metadata.get(key) for key in keys]
-            rows.append([_cell(value) for value in values])
+            rows.append([spreadsheet_cell(value) for value in values])
     return rows
 
 
-def _cell(value: Any) -> str:
+def spreadsheet_cell(value: Any) -> str:
     value = native(value)
     if value is None:
         return ""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 _PATIENCE = 1.0  # seconds
+_SCREEN = threading.Lock()  # one bar at a time
 
 
 @contextmanager
@@ -20,7 +22,8 @@ def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
     def advance(rows: int) -> None:
         nonlocal bar, done
         done += rows
-        if bar is None and time.monotonic() - began > _PATIENCE and _is_watched():
+        if bar is None and time.monotonic() - began > _PATIENCE and _is_watched() and _free():
+            cleanup.callback(_SCREEN.release)
             bar = cleanup.enter_context(_new_bar())
             bar.add_task(what, total=total)
         if bar is not None:
@@ -28,6 +31,10 @@ def progress(what: str, total: int | None) -> Iterator[Callable[[int], None]]:
 
     with ExitStack() as cleanup:
         yield advance
+
+
+def _free() -> bool:
+    return _SCREEN.acquire(blocking=False)
 
 
 def _is_watched() -> bool:

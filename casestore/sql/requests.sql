@@ -164,20 +164,17 @@ BEGIN
     max_cases := coalesce(cardinality(wanted), max_cases, least(100, policy.max_k));
     IF wanted IS NULL THEN
         asked := casestore_internal.check_request(policy, 1, max_cases, '{}');
+        keys := casestore_internal.permitted_keys(source.id, policy.row_filter, predicate, NULL,
+            format('ORDER BY %s LIMIT %s OFFSET %s', CASE WHEN policy.pseudonymous_ids
+                THEN casestore_internal.pseudonym_sql('coalesce(c.id, c.position::text)')
+                ELSE 'c.position' END, max_cases, greatest(skip, 0)));
     ELSE
         asked := casestore_internal.check_request(policy, max_cases, 1, '{}');
         among := casestore_internal.live_keys(policy, wanted);
+        keys := casestore_internal.permitted_keys(source.id, policy.row_filter, predicate, among);
+        keys := ARRAY(SELECT CASE WHEN u.key IN (SELECT unnest(keys)) THEN u.key END
+            FROM unnest(among) u(key));
     END IF;
-    keys := casestore_internal.permitted_keys(source.id, policy.row_filter, predicate, among);
-    keys := CASE WHEN wanted IS NULL
-        THEN ARRAY(SELECT c.key FROM casestore_data.cases c
-            WHERE c.case_set = source.id AND c.key = ANY (keys)
-            ORDER BY CASE WHEN policy.pseudonymous_ids THEN casestore_internal.pseudonym(
-                (SELECT casestore_internal.secret()), coalesce(c.id, c.position::text)) END,
-                c.position
-            LIMIT max_cases OFFSET greatest(skip, 0))
-        ELSE ARRAY(SELECT CASE WHEN u.key IN (SELECT unnest(keys)) THEN u.key END
-            FROM unnest(among) u(key)) END;
     RETURN casestore_internal.issue_ticket('browse', source, policy, NULL,
         ARRAY[ROW(0, keys, NULL, cardinality(keys), NULL, NULL, '{"browse": true}'
         )::casestore_internal.answer],

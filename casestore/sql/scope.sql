@@ -1,26 +1,29 @@
 -- Finding the cases that a filter or a list of ids selects.
 
-CREATE FUNCTION casestore_internal.matching_keys(case_set integer, predicate text, keys integer[])
-RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+-- The live cases that pass, among `keys` or among all. `ending` may sort and limit them.
+CREATE FUNCTION casestore_internal.matching_keys(
+    case_set integer, predicate text, keys integer[], ending text DEFAULT ''
+) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     EXECUTE format(CASE WHEN keys IS NULL
         THEN 'SELECT ARRAY(SELECT c.key FROM casestore_data.cases c
-            WHERE c.case_set = $1 AND c.retired_in = 0 AND %s)'
+            WHERE c.case_set = $1 AND c.retired_in = 0 AND %s %s)'
         ELSE 'SELECT ARRAY(SELECT c.key FROM (SELECT unnest($2) AS key) u, LATERAL (
-            SELECT c.key FROM casestore_data.cases c
-            WHERE c.case_set = $1 AND c.key = u.key AND c.retired_in = 0 AND %s OFFSET 0) c)' END,
-        predicate)
+            SELECT * FROM casestore_data.cases c
+            WHERE c.case_set = $1 AND c.key = u.key AND c.retired_in = 0 AND %s OFFSET 0) c %s)' END,
+        predicate, ending)
     INTO keys USING case_set, keys;
     RETURN keys;
 END $$;
 
 -- Like matching_keys, among the rows that a policy's filter permits.
 CREATE FUNCTION casestore_internal.permitted_keys(
-    case_set integer, row_filter jsonb, predicate text, keys integer[]
+    case_set integer, row_filter jsonb, predicate text, keys integer[], ending text DEFAULT ''
 ) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN casestore_internal.matching_keys(case_set,
-        predicate || ' AND ' || casestore_internal.compile_row_filter(case_set, row_filter), keys);
+        predicate || ' AND ' || casestore_internal.compile_row_filter(case_set, row_filter),
+        keys, ending);
 EXCEPTION WHEN query_canceled THEN
     -- The original error would quote the row filter.
     PERFORM casestore_internal.refuse('query_canceled', 'The request was canceled.', 'Try again.');

@@ -142,3 +142,13 @@ def test_any_printable_name_will_do(store, frame, name):
 def test_other_names_are_refused(store, frame, name):
     with pytest.raises(InputError, match="cannot name a case set"):
         store.load(name, frame, "y")
+
+
+def test_the_report_names_values_that_differ_only_in_spelling(store):
+    table = pd.DataFrame({"sex": ["Male", "male", "Female"], "y": ["paid", "late", "paid"]})
+    [note] = store.load("cases", table, "y").report.notes
+    assert "'sex', 'Male' and 'male' look alike" in note
+    later = pd.DataFrame({"sex": ["FEMALE"], "y": ["paid."]})
+    notes = " ".join(store.load("cases", later).report.notes)
+    assert "'paid' and 'paid.'" in notes
+    assert "'FEMALE' and 'Female'" in notes
