@@ -83,10 +83,12 @@ class Schema:
 
     @cached_property
     def features(self) -> tuple[Column, ...]:
+        """The columns that the feature distance is measured on."""
         return self._with_role("feature")
 
     @cached_property
     def feature_names(self) -> list[str]:
+        """The names of `features`."""
         return [column.name for column in self.features]
 
     @cached_property
@@ -101,18 +103,22 @@ class Schema:
 
     @cached_property
     def metadata(self) -> tuple[Column, ...]:
+        """The provenance columns."""
         return self._with_role("metadata")
 
     @cached_property
     def embeddings(self) -> tuple[Column, ...]:
+        """The columns that hold the user's own vectors."""
         return self._with_role("embedding")
 
     @cached_property
     def label(self) -> Column:
+        """The column of classes or numeric targets."""
         return self._with_role("label")[0]
 
     @cached_property
     def id(self) -> Column | None:
+        """The column of ids; None if cases go by their position."""
         return next(iter(self._with_role("id")), None)
 
 

@@ -33,7 +33,8 @@ class Rows(Protocol):
     """Some cases or queries, in the forms that strategies need."""
 
     @property
-    def schema(self) -> Schema: ...
+    def schema(self) -> Schema:
+        """The columns that the rows have."""
 
     def __len__(self) -> int: ...
 
