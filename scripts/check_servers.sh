@@ -13,14 +13,13 @@ status=0
 echo "== A full disk"
 python3 scripts/run.py test --full-disk -m full_disk "$@" || status=1
 
-# These folders need no database, or install a server of their own.
-database_tests=(--ignore=tests/{evidence,ingest,present,similarity,embedded/test_programs.py})
-
 echo "== Behind PgBouncer"
-python3 scripts/run.py test --pgbouncer "${database_tests[@]}" --ignore=tests/embedded "$@" || status=1
+python3 scripts/run.py test --pgbouncer tests/{explainer,privacy,search} \
+    tests/faults/test_{pgbouncer,limits}.py "$@" || status=1
 
 echo "== Postgres 16"
 .venv/bin/python -c 'from casestore.db.embedded.download import main; main()' "$scratch/16" 16 &&
-    CASESTORE_POSTGRES="$scratch/16" python3 scripts/run.py test "${database_tests[@]}" "$@" || status=1
+    CASESTORE_POSTGRES="$scratch/16" python3 scripts/run.py test \
+        tests/{explainer,faults,privacy,search,setup} "$@" || status=1
 
 exit "$status"

@@ -28,6 +28,29 @@ _SCHEMAS = (
 _HAS_NO_STORE = """SELECT NOT EXISTS (SELECT FROM pg_proc
     WHERE proname = 'version' AND pronamespace = to_regnamespace('casestore')
         AND to_regnamespace('casestore_data') IS NOT NULL)"""
+# Signatures can change, and an obsolete definer function must not stay callable. What a user's
+# view is built on stays, to be replaced in place.
+_DROP_CODE = """
+    DROP SCHEMA IF EXISTS casestore_internal CASCADE;
+    DO $$
+    DECLARE
+        statement text;
+    BEGIN
+        FOR statement IN
+            (SELECT 'DROP VIEW ' || oid::regclass FROM pg_class WHERE relkind = 'v'
+                AND relnamespace IN ('casestore'::regnamespace, 'casestore_cases'::regnamespace)
+            ORDER BY oid DESC)
+            UNION ALL
+            SELECT 'DROP ROUTINE ' || oid::regprocedure FROM pg_proc
+            WHERE pronamespace = 'casestore'::regnamespace
+        LOOP
+            BEGIN
+                EXECUTE statement;
+            EXCEPTION WHEN dependent_objects_still_exist THEN
+                NULL;
+            END;
+        END LOOP;
+    END $$"""
 _ALEMBIC = threading.Lock()  # it keeps the running migration in module globals
 
 
@@ -50,7 +73,7 @@ def upgrade(database: Database) -> bool:
             return False
         vector_schema = _use_pgvector(raw)
         views = _views(raw)
-        raw.execute("DROP SCHEMA IF EXISTS casestore_internal CASCADE")
+        raw.execute(_DROP_CODE)
         dropped = views - _views(raw)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(_migrations()).replace("%", "%%"))
@@ -58,8 +81,8 @@ def upgrade(database: Database) -> bool:
         _apply_code(raw, vector_schema)
         if lost := dropped - _views(raw):
             raise InputError(
-                f"The upgrade would drop {', '.join(sorted(lost))}, built on casestore_internal. "
-                "Drop these views, or build them on the schema casestore, and upgrade again."
+                f"The upgrade would drop {', '.join(sorted(lost))}. Keep your own views out of the "
+                "store's schemas, and build none on casestore_internal. Then upgrade again."
             )
     return True
 

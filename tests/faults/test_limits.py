@@ -124,13 +124,17 @@ def test_sql_refuses_a_search(shared_store, large, says, queries, k):
 _MERGE = """SELECT casestore.merge_cases(%s, ARRAY(
     SELECT jsonb_populate_recordset(NULL::casestore_data.cases, %s)))"""
 _ADD_COLUMNS = "SELECT casestore.add_metadata_columns(%s, %s)"
-CASE = {"id": "c", "label": "p", "numbers": [0], "texts": ["k"]}
+CASE = {"id": "c", "label": "p", "numbers": [0], "texts": ["k"], "metadata": [None] * PER_CASE}
 COLUMN = {"type": "text", "categorical": False, "details": {}}
 CHANGES = [
     ("MAX_KEY_BYTES", _MERGE, [CASE | {"id": too_long(limits.MAX_KEY_BYTES)}]),
     ("MAX_KEY_BYTES", _MERGE, [CASE | {"label": too_long(limits.MAX_KEY_BYTES)}]),
     ("MAX_KEY_BYTES", _MERGE, [CASE | {"texts": [too_long(limits.MAX_KEY_BYTES)]}]),
-    ("MAX_CELL_BYTES", _MERGE, [CASE | {"metadata": [too_long(limits.MAX_CELL_BYTES)]}]),
+    (
+        "MAX_CELL_BYTES",
+        _MERGE,
+        [CASE | {"metadata": [too_long(limits.MAX_CELL_BYTES), *NOTES[1:]]}],
+    ),
     ("MAX_METADATA_BYTES", _MERGE, [CASE | {"metadata": ["x" * limits.MAX_CELL_BYTES] * PER_CASE}]),
     (
         "MAX_METADATA_COLUMNS",

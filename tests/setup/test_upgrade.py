@@ -67,6 +67,20 @@ def test_an_upgrade_keeps_cases_grants_owners_and_views(empty_url, new_login):
     assert nearest_ids(reader.store()["loans"].explainer()) == expected
 
 
+def test_an_upgrade_replaces_changed_signatures_and_removes_obsolete_functions(url):
+    current = dump(url, "--schema-only")
+    query(
+        url,
+        """DROP VIEW casestore.spaces; DROP FUNCTION casestore.list_spaces;
+        CREATE FUNCTION casestore.list_spaces() RETURNS integer RETURN 1;
+        CREATE VIEW casestore.spaces AS SELECT casestore.list_spaces() AS older;
+        CREATE FUNCTION casestore.read_ticket(older text) RETURNS text RETURN older""",
+    )
+    make_older(url)
+    assert CaseStore.upgrade(url)
+    assert dump(url, "--schema-only") == current
+
+
 def test_an_upgrade_that_would_drop_a_users_view_is_refused(url):
     query(url, "CREATE VIEW public.mine AS SELECT casestore_internal.is_owner()")
     make_older(url)

@@ -17,7 +17,7 @@ async def download(prefix: Path, major: str) -> None:
     scratch = prefix / "downloads"
     records = await rattler.solve(
         ["conda-forge"],
-        [f"postgresql {major}.*", "pgvector >=0.8"],
+        [f"postgresql {major}.*", "pgvector >=0.7"],
         gateway=rattler.Gateway(cache_dir=scratch / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
