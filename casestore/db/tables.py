@@ -146,6 +146,7 @@ table(
 table(
     "classes", "space label",
     part_of("space"), required("label", Text), required("size", Integer),
+    optional("far_distance", Double),  # of a rare class, whose cases lie farther apart
 )
 table(
     "calibrations", "space signature",

@@ -40,7 +40,8 @@ class Explanation(Outputs):
         correspondence: The share of the neighbours' weight that has the predicted label; None in
             a regression.
         correspondence_interpretation: ``high``, ``medium``, ``low`` or ``undefined``.
-        probability: The model's own probability for its prediction, if it gave one.
+        probability: The model's own probability for its prediction. It is asked for only where
+            a calibration uses it, and is otherwise None.
         findings: What the search returned.
         scoring: The settings that it was scored with.
         origin: Where the search was made, for saving the explanation.

@@ -229,7 +229,7 @@ class Run:
             unseen = {} if isinstance(subjects, list) else encoder.unseen(batch)
 
             for number, (row, answer) in enumerate(zip(request.rows, answers, strict=True)):
-                found = findings_of(answer, schema, ask.k, space.far_distance)
+                found = findings_of(answer, schema, ask.k, space.far_distance(answer.cases))
                 index, truth, own_row = chunk.indexes[row], chunk.truths[row], None
                 if not isinstance(subjects, list):
                     sample, at = subjects.samples[row], row

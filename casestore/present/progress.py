@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 _PATIENCE = 1.0  # seconds
@@ -38,7 +39,9 @@ def _free() -> bool:
 
 
 def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if "ipykernel" in sys.modules:
+        return find_spec("ipywidgets") is not None  # which Rich needs in a notebook
+    return sys.stderr is not None and sys.stderr.isatty()
 
 
 def _new_bar() -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from casestore.evidence.neighbor import Neighbor
 from casestore.evidence.reliability import Calibration
 from casestore.ingest.values import from_text
 from casestore.schema import Schema
@@ -21,7 +22,7 @@ class Space:
         self.width: int = stored["width"]
         self.size: int = stored["size"]
         self.is_behind: bool = stored["is_behind"]
-        self.far_distance: float | None = stored["far_distance"]
+        self._far_distance: float | None = stored["far_distance"]
         self.hnsw_recall: float | None = stored["hnsw_recall"]
         self.calibrations: dict[str, Any] = stored["calibrations"] or {}
         parameters = stored["parameters"]
@@ -34,6 +35,14 @@ class Space:
         self.label_of = {text: from_text(schema.label, text) for text in self.class_sizes}
         #: Looks up by Python's equality, so 1, 1.0 and True agree.
         self.text_of = {label: text for text, label in self.label_of.items()}
+        far = stored["class_far_distances"] or {}
+        self._far_by_label = {self.label_of[text]: distance for text, distance in far.items()}
+
+    def far_distance(self, neighbors: list[Neighbor]) -> float | None:
+        """Beyond this, the first of these neighbours is no close precedent."""
+        if self._far_by_label and neighbors:
+            return self._far_by_label.get(neighbors[0].label, self._far_distance)
+        return self._far_distance
 
     def calibration(self, signature: str) -> Calibration | None:
         stored = self.calibrations.get(signature)

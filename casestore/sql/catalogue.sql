@@ -153,6 +153,9 @@ RETURNS json LANGUAGE sql STABLE AS $$
         'classes', (
             SELECT json_object_agg(c.label, c.size) FROM casestore_data.classes c
             WHERE c.space = space.id),
+        'class_far_distances', (
+            SELECT json_object_agg(c.label, c.far_distance) FROM casestore_data.classes c
+            WHERE c.space = space.id AND c.far_distance > space.far_distance),
         'calibrations', (
             SELECT json_object_agg(c.signature, c.calibration) FROM casestore_data.calibrations c
             WHERE c.space = space.id))

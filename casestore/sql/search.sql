@@ -106,6 +106,15 @@ BEGIN
     RETURN q;
 END $$;
 
+-- A misfit would fail only on meeting a case, and so tell without an audit row that there is one.
+CREATE FUNCTION casestore_internal.fits_space(q casestore_internal.query)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT (q.norm < 200 * @MAX_COORDINATE@::float8 AND CASE WHEN q.metric = 'proximity'
+        THEN @vector@.vector_dims(q.vector) = least(q.width, 96) AND q.sparse_mass = q.width
+            AND replace(replace(q.sparse::text, ':1,', ''), ':1}', '') NOT LIKE '%:%'
+        ELSE @vector@.vector_dims(q.vector) = q.width END) IS TRUE
+$$;
+
 -- Answers queries, given as points or as the keys of stored cases. Being STABLE, it reads the
 -- space, its index and its points on one snapshot.
 CREATE FUNCTION casestore_internal.search(
@@ -169,7 +178,11 @@ BEGIN
         answer := ROW(i - 1, '{}', '{}', 0, NULL, predictions[i], '{}');
         IF subjects IS NULL THEN
             q := casestore_internal.aimed_at(base, vectors[i], sparses[i]);
-            q.leaf := leaves[i];
+            q.leaf := CASE WHEN space.kind = 'groups' THEN coalesce(leaves[i], -1) END;
+            IF NOT casestore_internal.fits_space(q) THEN
+                PERFORM casestore_internal.refuse('invalid_parameter_value',
+                    'The query is not a point of this space.', 'Search through casestore.explain.');
+            END IF;
         ELSE
             SELECT * INTO stored FROM casestore_data.points p
             WHERE p.space = space_id AND p.key = subjects[i];

@@ -139,22 +139,43 @@ RETURNS integer[] LANGUAGE sql STABLE AS $$
         ORDER BY hashint4(p.position), p.key LIMIT size)
 $$;
 
+CREATE FUNCTION casestore_internal.nearest_distances(space_id integer, keys integer[])
+RETURNS TABLE (label text, distance float8) LANGUAGE sql STABLE AS $$
+    SELECT a.predicted, a.distances[1] FROM casestore_internal.search(space_id, NULL, NULL, NULL,
+        NULL, NULL, keys, array_fill(NULL::text, ARRAY[cardinality(keys)]), 1, '{}') a
+$$;
+
 -- Measures how far the cases are from their own nearest neighbours, on a sample.
 CREATE FUNCTION casestore_internal.measure_spacing(space_id integer)
 RETURNS void LANGUAGE sql @searching@ AS $$
-    WITH sample AS (
-        SELECT casestore_internal.sample_keys(space_id, 300) AS keys
-    ), nearest AS (
-        SELECT a.distances[1] AS distance
-        FROM sample, casestore_internal.search(space_id, NULL, NULL, NULL, NULL, NULL,
-            sample.keys, array_fill(NULL::text, ARRAY[cardinality(sample.keys)]), 1, '{}') a
-    )
     -- Where nearly every case has a duplicate, the few that do not set the scale.
     UPDATE casestore_data.spaces s SET far_distance = (
         SELECT 1.25 * coalesce(nullif(percentile_cont(0.99) WITHIN GROUP (ORDER BY n.distance), 0),
             max(n.distance))
-        FROM nearest n)
-    WHERE s.id = space_id
+        FROM casestore_internal.nearest_distances(
+            space_id, casestore_internal.sample_keys(space_id, 300)) n)
+    WHERE s.id = space_id;
+
+    -- A rare class may be all of that last percent, and is judged against its own spacing.
+    WITH rare AS (
+        SELECT c.label FROM (
+            SELECT c.label, c.size, least(sum(c.size) OVER () / 10, avg(c.size) OVER () / 2) AS usual
+            FROM casestore_data.classes c WHERE c.space = space_id
+        ) c WHERE c.size >= 10 AND c.size < c.usual ORDER BY c.size DESC, c.label LIMIT 20
+    ), measured AS (
+        SELECT n.label, 1.25 * percentile_cont(0.95) WITHIN GROUP (ORDER BY n.distance) AS far
+        FROM casestore_internal.nearest_distances(space_id, ARRAY(
+            SELECT p.key FROM (
+                SELECT p.key, row_number() OVER (PARTITION BY p.label ORDER BY hashint4(p.position))
+                FROM casestore_data.points p
+                WHERE p.space = space_id AND p.label = ANY (ARRAY(TABLE rare))
+                    AND EXISTS (TABLE rare)
+            ) p WHERE p.row_number <= 60)) n
+        GROUP BY n.label
+    )
+    UPDATE casestore_data.classes c
+    SET far_distance = (SELECT m.far FROM measured m WHERE m.label = c.label)
+    WHERE c.space = space_id AND (c.far_distance IS NOT NULL OR c.label IN (TABLE rare))
 $$;
 
 -- For the client, which does not know pgvector's schema.

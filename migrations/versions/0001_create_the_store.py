@@ -413,6 +413,7 @@ def upgrade() -> None:
         sa.Column("space", sa.Integer(), nullable=False),
         sa.Column("label", TEXT, nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("far_distance", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["space"], ["casestore_data.spaces.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("space", "label"),
         schema=SCHEMA,
