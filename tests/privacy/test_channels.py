@@ -1,7 +1,9 @@
 """Side channels, each tried by a masked login."""
 
 import hashlib
+import json
 
+import psycopg
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
@@ -172,7 +174,8 @@ def test_no_setting_outlives_its_transaction(loans, masked, new_login, sql):
     loans.explainer(algorithm="hnsw", recall=0.5, n_jobs=1).explain_case("L-1")
     for link in (store._link, loans._link):
         with link.session() as connection:
-            assert rows(connection, "SELECT name FROM pg_settings WHERE source = 'session'") == []
+            changed = rows(connection, "SELECT name FROM pg_settings WHERE source = 'session'")
+            assert set(changed) <= {("application_name",), ("client_encoding",)}  # a pooler's
             assert value(connection, "SHOW role") == "none"
             assert rows(connection, "TABLE pg_prepared_statements") == []
 
@@ -189,3 +192,41 @@ def test_pseudonyms_are_keyed_per_store(server, granted, new_login, frame):
         other.grant(login.name, "loans", pseudonyms="id")
         assert first_pseudonym(login) != here
     assert not any(here in hashlib.new(name, b"L-0").hexdigest() for name in ("md5", "sha256"))
+
+
+@pytest.mark.parametrize("strategy", ["Features", "ForestProximity"])
+def test_no_error_tells_whether_a_case_passes_a_filter(granted, frame, strategy):
+    """An error rolls the audit row back, so it must not depend on what the search meets."""
+    model = RandomForestClassifier(3, random_state=0).fit(frame[["age", "income"]], frame.outcome)
+    connection = granted(similarity=ForestProximity(model)).connect()
+    connection.execute("SET statement_timeout = '2s'")
+    listed = value(connection, "SELECT casestore.describe('loans', false)")["column_list"]
+    opening = "SELECT casestore.open_space('loans', fingerprint) FROM casestore.spaces"
+    space = value(connection, f"{opening} WHERE strategy = %s", strategy)
+    request = """SELECT casestore.request_neighbors(
+        'loans', %s, %s, %s, %s, %s, %s, NULL, '{good}', 1, %s)"""
+
+    def outcome(*query, case, options):
+        options = json.dumps(options | {"where": {"loan": case}})
+        try:
+            connection.execute(request, [listed, space["id"], space["revision"], *query, options])
+        except psycopg.errors.QueryCanceled:
+            pytest.fail(f"The search does not end for {str(query)[:80]} with {options}")
+        except psycopg.Error as error:
+            return str(error)
+        return "a ticket"
+
+    fitting, huge = ('{"' + str([number] * space["width"]) + '"}' for number in (0, 3e38))
+    queries = [(vectors, None, None) for vectors in ('{"[1]"}', huge, "{}", "{NULL}", None)]
+    queries += [(fitting, sparse, None) for sparse in ('{"{1:1}/2"}', '{"{1:3e38}/1000000000"}')]
+    every_leaf = ",".join(f"{place}:2" for place in range(1, 500))
+    queries += [(fitting, f'{{"{{{every_leaf}}}/1000000000"}}', None), (fitting, None, "{1}")]
+    telling = [
+        (str(query)[:60], options, told[:60])
+        for query in queries
+        for options in ({}, {"wide_k": 5, "opposing": 1}, {"algorithm": "brute"})
+        if (told := outcome(*query, case="L-1", options=options))
+        != outcome(*query, case="nobody", options=options)
+    ]
+    assert telling == []
+    assert outcome(fitting, None, None, case="L-1", options={}) == "a ticket"
