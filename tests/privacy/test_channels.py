@@ -218,6 +218,7 @@ def test_no_error_tells_whether_a_case_passes_a_filter(granted, frame, strategy)
 
     fitting, huge = ('{"' + str([number] * space["width"]) + '"}' for number in (0, 3e38))
     queries = [(vectors, None, None) for vectors in ('{"[1]"}', huge, "{}", "{NULL}", None)]
+    queries += [(fitting, '{"{1:1}/1000000000"}', None)]
     queries += [(fitting, sparse, None) for sparse in ('{"{1:1}/2"}', '{"{1:3e38}/1000000000"}')]
     every_leaf = ",".join(f"{place}:2" for place in range(1, 500))
     queries += [(fitting, f'{{"{{{every_leaf}}}/1000000000"}}', None), (fitting, None, "{1}")]
@@ -229,4 +230,5 @@ def test_no_error_tells_whether_a_case_passes_a_filter(granted, frame, strategy)
         != outcome(*query, case="nobody", options=options)
     ]
     assert telling == []
-    assert outcome(fitting, None, None, case="L-1", options={}) == "a ticket"
+    leaves = '{"{1:1,2:1,3:1}/1000000000"}' if strategy == "ForestProximity" else None
+    assert outcome(fitting, leaves, None, case="L-1", options={}) == "a ticket"
