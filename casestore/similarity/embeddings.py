@@ -13,7 +13,7 @@ from casestore.similarity.arrays import as_vectors
 from casestore.similarity.base import Parameters, Points, Rows, Similarity, model_columns
 from casestore.similarity.checks import check_function
 from casestore.similarity.fingerprint import versioned
-from casestore.similarity.pipelines import owner, preprocess
+from casestore.similarity.pipelines import owner, preprocess, reads_text
 
 _ROWS_PER_CALL = 256  # what an image or text model can hold in memory
 
@@ -75,6 +75,13 @@ class Embeddings(Similarity):
                 "function of the rows."
             )
         raise InputError(f"Name one of the embedding columns {known}, not {self.fn!r}.")
+
+    def predictor_input(self, rows: Rows, model: Any) -> Any:
+        if isinstance(self._inputs, str) and reads_text(model):
+            return self._values(rows)
+        table = rows.for_model(model)
+        # Without features, the function's columns are all there is to predict from.
+        return table if table.shape[1] or self._inputs is None else self._values(rows)
 
     def transform(self, rows: Rows, parameters: Parameters) -> Points:
         names = self.inputs(rows.schema)

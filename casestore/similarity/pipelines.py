@@ -28,6 +28,14 @@ def split(model: Any) -> tuple[list[Any], Any]:
     return [], model
 
 
+def reads_text(model: Any) -> bool:
+    """Whether the model, or the owner of this method, begins with a text vectoriser."""
+    steps, final = split(getattr(model, "__self__", model))
+    first = steps[0] if steps else final
+    module = "sklearn.feature_extraction.text"
+    return is_instance(first, module, "CountVectorizer", "HashingVectorizer")
+
+
 def _flattened(steps: Iterable[Any]) -> list[Any]:
     flat = []
     for step in steps:

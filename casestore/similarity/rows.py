@@ -11,6 +11,7 @@ from casestore.ingest.queries import Queries
 from casestore.schema import Schema
 from casestore.similarity.base import Points
 from casestore.similarity.encoding import FeatureEncoder
+from casestore.similarity.pipelines import reads_text
 
 
 class EncodableRows:
@@ -30,6 +31,12 @@ class EncodableRows:
 
     def for_model(self, model: Any) -> Any:
         rows = self._queries.for_model(model)
+        # It would take the frame's column names for the documents, often without complaint.
+        if hasattr(rows, "columns") and reads_text(model):
+            raise InputError(
+                f"The {type(model).__name__} takes one column of text, not a table. Name that "
+                'column with similarity=Embeddings(encoder, inputs="..."), or pass the prediction.'
+            )
         if self._used is not None:
             self._used.update(self.schema.feature_names)
             # A frame says which other columns the model takes; an array may hold any with a place.

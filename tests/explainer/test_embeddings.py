@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from casestore import Blend, Embeddings, InputError
 from tests.explainer.support import assert_nearest, assert_opposing, load, numeric
@@ -73,3 +76,38 @@ def test_a_zero_vector_is_at_cosine_distance_one(shared_store):
     for query, expected in [([2.0, 0.0], [0, 1, 2]), ([0.0, 0.0], [1, 1, 1])]:
         found = explain(query, predicted_class=0).neighbors
         assert [case.distance for case in found] == pytest.approx(expected)
+
+
+TEXTS = ["refund my order", "order charged twice", "reset my password", "password expired"]
+TEAMS = ["billing", "billing", "account", "account"]
+
+
+@pytest.fixture(scope="module")
+def text_model():
+    return make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(TEXTS, TEAMS)
+
+
+@pytest.mark.parametrize("features", [{}, {"priority": [1, 2, 1, 3]}])
+def test_a_text_model_predicts_from_the_text(shared_store, text_model, features):
+    table = pd.DataFrame({"text": TEXTS, **features})
+    cases = load(shared_store, table, TEAMS, metadata=["text"])
+    explainer = cases.explainer(similarity=Embeddings(text_model[0], "text"), model=text_model)
+    assert [e.predicted_class for e in explainer.explain_batch(table)] == TEAMS
+    assert [explainer.explain_instance(table.iloc[i]).predicted_class for i in range(4)] == TEAMS
+    assert [e.predicted_class for e in explainer.iter_cases(range(4))] == TEAMS
+
+
+def test_without_features_any_model_gets_what_the_function_gets(shared_store, text_model):
+    cases = load(shared_store, pd.DataFrame({"text": TEXTS}), TEAMS, metadata=["text"])
+    explainer = cases.explainer(
+        similarity=Embeddings(text_model[0], "text"), model=lambda texts: text_model.predict(texts)
+    )
+    assert explainer.explain_instance({"text": "order refund"}).predicted_class == "billing"
+
+
+def test_a_text_model_never_reads_column_names_as_documents(shared_store, text_model):
+    cases = load(shared_store, pd.DataFrame({"text": TEXTS}), TEAMS, types={"text": "category"})
+    with pytest.raises(InputError, match="one column of text"):
+        cases.explainer(model=text_model).explain_instance({"text": TEXTS[0]})
+    with pytest.raises(InputError, match="one column of text"):
+        cases.explainer(similarity=Embeddings(text_model[0]))
