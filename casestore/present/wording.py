@@ -67,10 +67,7 @@ def facts(e: Explanation) -> list[tuple[str, str]]:
         outcome = {True: " (prediction right)", False: " (prediction wrong)", None: ""}
         listed.append(("Truth", label_text(e, e.true_class) + outcome[e.is_correct()]))
     if e.correspondence is not None:
-        score = f"{percent(e.correspondence)} ({e.correspondence_interpretation})"
-        if e.base_rate is not None:
-            score += f", against a base rate of {percent(e.base_rate)}"
-        listed.append(("Correspondence", score))
+        listed.append(("Correspondence", _score(e, e.correspondence)))
     if e.neighbor_mean is not None:
         spread = show(e.neighbor_spread)
         listed.append(("Cases' mean", f"{number(e.neighbor_mean)}, spread {spread}"))
@@ -83,6 +80,14 @@ def facts(e: Explanation) -> list[tuple[str, str]]:
     if e.leaf_size is not None:
         listed.append(("Leaf size", counted(e.leaf_size, "case")))
     return listed
+
+
+def _score(e: Explanation, score: float) -> str:
+    # Without any weight the score is 0, which would read as evidence against the prediction.
+    if e.correspondence_interpretation == "undefined":
+        return "undefined"
+    against = "" if e.base_rate is None else f", against a base rate of {percent(e.base_rate)}"
+    return f"{percent(score)} ({e.correspondence_interpretation}){against}"
 
 
 def _trust(ratio: float) -> str:

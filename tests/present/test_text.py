@@ -3,6 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
+from casestore import html_report
 from tests.evidence.numpy_search import explain_given
 from tests.present.samples import SHAPES, embeddings_only, mixed, named, numeric
 
@@ -85,3 +86,9 @@ def test_an_opposing_case_is_listed_once():
     assert e.opposing[0].id in [neighbor.id for neighbor in e.neighbors]
     assert e.summary().count(f"case {e.opposing[0].id}:") == 1
     assert "opp. 1 case z" in named("x").summary()
+
+
+def test_a_score_without_neighbours_is_not_shown_as_zero():
+    e = explain_given([], "a")
+    assert "Correspondence: undefined" in e.summary()
+    assert "correspondence 0%" not in html_report([e, e])
