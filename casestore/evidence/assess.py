@@ -9,8 +9,6 @@ from casestore.evidence.explanation import Explanation
 from casestore.evidence.findings import Findings
 from casestore.evidence.scoring import Scoring
 
-__all__ = ["Scoring", "assess"]
-
 
 def assess(
     findings: Findings,

@@ -15,12 +15,10 @@ from casestore.evidence.calibration_report import (
     suggest_thresholds,
 )
 from casestore.evidence.fitting import FOLDS, cross_validate, fit_signals
-from casestore.evidence.reliability import Calibration, score_settings, signals, wide_k
+from casestore.evidence.reliability import Calibration, score_settings, signals
 
 if TYPE_CHECKING:
     from casestore.evidence.explanation import Explanation
-
-__all__ = ["Calibration", "CalibrationReport", "fit_calibration", "wide_k"]
 
 MIN_ROWS = 50
 

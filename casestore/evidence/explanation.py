@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -205,7 +206,7 @@ class Explanation(Outputs):
         if isinstance(case, Neighbor):
             if case in cases:
                 return self.comparison.of_case(cases.index(case))
-        elif -len(self.neighbors) <= case < len(self.neighbors):
+        elif isinstance(case, Integral) and -len(self.neighbors) <= case < len(self.neighbors):
             return self.comparison.of_case(case % len(self.neighbors))
         raise InputError(
             f"{case!r} is not a case of this explanation. Give one of its neighbors or opposing "

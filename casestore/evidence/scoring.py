@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from casestore.evidence.correspondence import DEFAULT_BANDS, Bands
 
 if TYPE_CHECKING:
-    from casestore.evidence.calibration import Calibration
+    from casestore.evidence.reliability import Calibration
     from casestore.schema import Task
 
 

@@ -150,6 +150,7 @@ def _narrowed(row: tickets.Row, schema: Schema, shown: set[str]) -> tickets.Row:
     def kept(columns: tuple[Column, ...], values: Any) -> list[Any]:
         return [value for c, value in zip(columns, values or (), strict=False) if c.name in shown]
 
+    # A binary float8 array: a 20-byte header, then a 4-byte length and 8 bytes for each element.
     elements = [numbers[start : start + 12] for start in range(20, len(numbers), 12)]
     numbers = numbers[:20] + b"".join(kept(schema.number_columns, elements))
     return (

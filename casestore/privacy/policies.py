@@ -14,7 +14,7 @@ from casestore.db.catalogue import Description
 from casestore.db.connection import Connection, fetch, fetch_value
 from casestore.db.link import Link
 from casestore.errors import InputError, InputTypeError, NotFoundError
-from casestore.explaining.engine import whole_number
+from casestore.explaining.settings import whole_number
 from casestore.ingest.options import listed
 from casestore.ingest.values import to_number, to_text
 from casestore.limits import MAX_K

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from casestore.evidence.assess import Scoring, assess
-from casestore.evidence.calibration import wide_k
+from casestore.evidence.assess import assess
 from casestore.evidence.correspondence import compute_correspondence
 from casestore.evidence.findings import Findings
 from casestore.evidence.neighbor import Neighbor
+from casestore.evidence.reliability import wide_k
+from casestore.evidence.scoring import Scoring
 
 
 class Cases:

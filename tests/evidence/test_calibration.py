@@ -7,8 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 from casestore.errors import InputError
 from casestore.evidence.assess import assess
-from casestore.evidence.calibration import Calibration, fit_calibration
+from casestore.evidence.calibration import fit_calibration
 from casestore.evidence.calibration_report import calibration_error, suggest_thresholds
+from casestore.evidence.reliability import Calibration
 from tests.evidence.numpy_search import Cases, explain_given
 
 

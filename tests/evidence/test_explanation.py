@@ -40,7 +40,7 @@ def test_features_are_compared_in_original_units(explanation):
     assert town.share + age.share == pytest.approx(1)
 
 
-@pytest.mark.parametrize("case", [3, Neighbor(0, 0.0, 0, ())])
+@pytest.mark.parametrize("case", [3, 1.0, "L-1", Neighbor(0, 0.0, 0, ())])
 def test_comparing_a_stranger_is_refused(explanation, case):
     with pytest.raises(InputError, match="not a case of this explanation"):
         explanation.compare(case)
@@ -75,7 +75,7 @@ def test_conclusions_outlive_an_erasure(explanation):
 def test_text_and_json_load_no_heavy_library():
     program = """
 import sys
-from casestore.evidence.calibration import Calibration
+from casestore.evidence.reliability import Calibration
 from casestore.evidence.explanation import Explanation, Neighbor
 e = Explanation([1.0], 0, [Neighbor(0, 1.0, 1, [2.0])], 1, None, 1.0, "high")
 e.summary(), e.to_dict()

@@ -6,9 +6,10 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from casestore.evidence.assess import Scoring, assess
+from casestore.evidence.assess import assess
 from casestore.evidence.findings import Findings
 from casestore.evidence.neighbor import Neighbor
+from casestore.evidence.scoring import Scoring
 from tests.evidence.numpy_search import Cases, erase, explain_given
 
 
