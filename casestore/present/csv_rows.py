@@ -90,6 +90,8 @@ def spreadsheet_cell(value: Any) -> str:
     value = native(value)
     if value is None:
         return ""
+    if type(value) in (int, float):
+        return str(value)
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float | Decimal | date | time):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -18,9 +18,19 @@ _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
+# Wide rows pass through here cell by cell, and a look-up by type is several times faster.
+_PLAIN: dict[type, Callable[[Any], Any]] = {
+    **{kind: kind for kind in (str, bool, int, float)},
+    **{np.dtype(code).type: int for code in np.typecodes["AllInteger"]},
+    **{np.dtype(code).type: float for code in np.typecodes["Float"]},
+}
+
 
 def native(value: Any) -> Any:
     """Return a NumPy scalar as its Python equivalent, and every kind of missing value as None."""
+    if (convert := _PLAIN.get(type(value))) is not None:
+        value = convert(value)
+        return value if value == value else None
     if isinstance(value, np.generic):
         if isinstance(value, np.datetime64 | np.timedelta64) and value.dtype.name.endswith("[ns]"):
             # At this precision item() would give a bare integer.
@@ -35,12 +45,14 @@ def native(value: Any) -> Any:
 
 def as_number(value: Any) -> float:
     """Return a native number as a float, and anything else as NaN."""
-    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    is_number = isinstance(value, (int, float, Decimal)) and type(value) is not bool
     return float(value) if is_number else math.nan
 
 
 def strict_json(value: Any) -> Any:
     """Return a value in JSON's own types. NaN and infinities become null; decimals, exact text."""
+    if type(value) in (str, int):
+        return value
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "iubf" and np.isfinite(value).all():
             return value.tolist()
