@@ -155,7 +155,8 @@ class CaseSet:
         from casestore.checking import check
 
         claims = _claims(end_user, purpose or "check")
-        return check(self, against, k, self._listed("cases_per_day"), claims, file_options)
+        allowance = self._listed("cases_per_day")
+        return check(self._link, self, against, k, allowance, claims, file_options)
 
     def delete(self, ids: Any) -> int:
         """Take cases out of every search, and return how many there were.
@@ -209,7 +210,7 @@ class CaseSet:
 
     def drop_space(self, space: str) -> None:
         """Remove a space, by its name in `spaces`."""
-        spaces.drop_space(self._link, self.name, space)
+        spaces.drop_space(self._link, self.name, str(space))
 
     def save(self, explanation: Explanation, reference: str) -> None:
         """Keep an explanation under a reference of your own, such as a decision's id."""

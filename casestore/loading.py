@@ -12,6 +12,7 @@ from casestore.db import cases, catalogue
 from casestore.db.connection import Connection, fetch, fetch_value
 from casestore.db.link import PREFER_INDEXES, Link
 from casestore.errors import NotFoundError
+from casestore.ingest.drift import Drift
 from casestore.ingest.lookalikes import Lookalikes
 from casestore.ingest.options import LoadOptions
 from casestore.ingest.table import Table, open_table
@@ -34,6 +35,15 @@ _STORED_VALUES = """
         JOIN casestore_data.spaces s ON s.case_set = t.id
             AND s.fingerprint = t.default_fingerprint AND s.row_filter = '{}'
     WHERE t.name = %s
+"""
+_STORED_SCALES = """
+    SELECT c.name, f.centre, f.scale
+    FROM casestore_data.case_sets t
+        JOIN casestore_data.spaces s ON s.case_set = t.id
+            AND s.fingerprint = t.default_fingerprint AND s.row_filter = '{}'
+        JOIN casestore_data.space_features f ON f.space = s.id AND f.weight > 0
+        JOIN casestore_data.columns c ON c.case_set = t.id AND c.ordinal = f.ordinal
+    WHERE t.name = %s AND c.number_slot IS NOT NULL
 """
 
 
@@ -110,12 +120,16 @@ def _later_load(
     report = LoadReport(name, table.source, table.schema, table.notes)
     absent = [table.schema.metadata.index(column) + 1 for column in table.absent_metadata]
     known = fetch(connection, _STORED_VALUES, [name]) if link.is_owner else []
+    drift = Drift(stored, fetch(connection, _STORED_SCALES, [name]) if link.is_owner else [])
     for batch in _counted(table, report, known):
+        drift.add_batch(batch)
         for start in range(0, len(batch), _ROWS_PER_MERGE):
             part = batch.slice(start, start + _ROWS_PER_MERGE)
             cases.merge_cases(connection, link.type_ids.case, load_id, part, absent)
     _finish(link, connection, load_id, table, report)
     if link.is_owner and (report.added or report.updated):
+        size = "SELECT size FROM casestore_data.case_sets WHERE name = %s"
+        report.notes += drift.notes(fetch_value(connection, size, [name]))
         case_set = catalogue.describe(connection, name)
         for space_id, recipe in spaces.modelless_spaces(connection, case_set).items():
             Builder(connection, link.type_ids, case_set, recipe).extend(space_id)
@@ -144,11 +158,13 @@ def _counted(
 def _finish(
     link: Link, connection: Connection, load_id: int, table: Table, report: LoadReport
 ) -> None:
-    [(added, updated, unchanged, report.skipped, repeated)] = fetch(
+    [(report.added, report.updated, report.unchanged, report.skipped, repeated)] = fetch(
         connection,
         "SELECT * FROM casestore.finish_load(%s, %s, %s)",
         [load_id, table.content_hash, not link.is_owner],
     )
-    if repeated:
-        added, unchanged = 0, added
-    report.added, report.updated, report.unchanged = added, updated, unchanged
+    if repeated and (deleted := report.rows - report.unchanged - report.skipped):
+        report.notes.append(
+            f"This table was loaded before, and {deleted:,} of its rows have been deleted since. "
+            "To add them again, load only those rows."
+        )

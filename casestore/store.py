@@ -15,7 +15,8 @@ from casestore.db.connection import Database, Location, fetch_value
 from casestore.db.link import Link
 from casestore.db.location import named_location
 from casestore.errors import InputError
-from casestore.ingest.options import LoadOptions
+from casestore.explaining.engine import whole_number
+from casestore.ingest.options import load_options
 from casestore.present.load_report import LoadReport
 from casestore.privacy import policies, seals
 from casestore.privacy.policies import Names
@@ -88,7 +89,7 @@ class CaseStore:
                 `source`; for files also `names`, `separator`, `decimal`, `date_format`, `missing`,
                 `encoding` and `sheet`.
         """
-        given = LoadOptions(label, id, metadata, **options)
+        given = load_options(label=label, id=id, metadata=metadata, **options)
         return CaseSet(self._link, name, loading.load(self._link, name, data, given))
 
     def preview(
@@ -101,7 +102,8 @@ class CaseStore:
         **options: Any,
     ) -> LoadReport:
         """Read and check the data as `load` would, and store nothing."""
-        return loading.preview(self._link, name, data, LoadOptions(label, id, metadata, **options))
+        given = load_options(label=label, id=id, metadata=metadata, **options)
+        return loading.preview(self._link, name, data, given)
 
     def case_sets(self) -> pd.DataFrame:
         """The case sets that this role may read or load."""
@@ -118,6 +120,7 @@ class CaseStore:
 
     def drop(self, name: str, *, discard_saved: bool = False) -> None:
         """Remove a case set with its spaces and policies. Its audit rows stay."""
+        check_name(name)
         with self._link.changing(name, "drop a case set") as (connection, case_set):
             sql = "SELECT count(*) FROM casestore_data.saved_explanations WHERE case_set = %s"
             if (saved := fetch_value(connection, sql, [case_set.id])) and not discard_saved:
@@ -236,6 +239,7 @@ class CaseStore:
         after_id: int | None = None,
     ) -> pd.DataFrame:
         """The audit, oldest row first: the last `limit` rows, or the next ones `after_id`."""
+        limit = None if limit is None else whole_number("limit", limit, 0)
         return self._link.records(
             "SELECT * FROM casestore.audit_entries(%s, %s, %s, %s, %s, %s)",
             [case_set, login, action, since, limit, after_id],

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from casestore.checking import rules
 from casestore.checking.report import CheckReport
 from casestore.checking.survey import find_overlap, query_chunks, survey
+from casestore.db.link import Link
 from casestore.errors import AccessError, InputError
+from casestore.explaining.browsing import id_groups
 from casestore.explaining.engine import whole_number
-from casestore.ingest.options import LoadOptions
+from casestore.ingest.options import load_options
 
 if TYPE_CHECKING:
     from casestore.case_set import CaseSet
@@ -20,6 +22,7 @@ _DEFAULT_K = 10
 
 
 def check(
+    link: Link,
     case_set: CaseSet,
     against: Any,
     k: int | None,
@@ -39,9 +42,10 @@ def check(
         )
     overlap, test_rows = None, None
     if against is not None:  # first, so that a bad file fails before the long part
-        chunks = query_chunks(against, schema, LoadOptions(**file_options))
+        chunks = query_chunks(against, schema, load_options(**file_options))
         overlap, test_rows = find_overlap(explainer, chunks)
-    cases = survey(case_set, explainer, size, claims)
+    groups = id_groups(link, case_set.name, size, case_set.max_k, claims)
+    cases = survey(explainer, groups, size, schema.task)
 
     notes = ["Only the columns and rows open to this role were compared."] * schema.masked
     if schema.task == "regression":
@@ -56,6 +60,7 @@ def check(
             )
     duplicates = rules.conflicting_duplicates(cases, schema.task)
     isolated = rules.isolated_cases(cases)
+    k = min(k, size - 1)
     return CheckReport(
         case_set.name, len(cases), k, suspects, duplicates, isolated, overlap, test_rows, notes
     )

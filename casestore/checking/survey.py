@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,44 +14,38 @@ import pandas as pd
 from casestore.evidence.explanation import Explanation
 from casestore.ingest.options import LoadOptions
 from casestore.ingest.queries import read_queries, read_query_file
-from casestore.limits import MAX_K
 from casestore.present.progress import progress
-from casestore.schema import Schema
+from casestore.schema import Schema, Task
 
 if TYPE_CHECKING:
-    from casestore.case_set import CaseSet
     from casestore.explainer import CaseExplainer
 
-_VALUES_PER_PAGE = 1_000_000
 _CASES_PER_STEP = 1000
 _QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
 
 
 def survey(
-    case_set: CaseSet, explainer: CaseExplainer, size: int, claims: dict[str, Any]
+    explainer: CaseExplainer, groups: Iterator[list[Any]], size: int, task: Task
 ) -> pd.DataFrame:
-    """A row for each case.
+    """A row for each case, from one search for each group of equal cases.
 
     `nearest` is the distance of `nearest_id`, and `spacing` that of the nearest different case.
     For classes, `support` is the share of the neighbours with the case's label, `rival` the
     commonest other label and `rival_share` its share. For numbers, `expected` and `spread` are
     the median and a robust deviation of the neighbours' targets.
     """
-    schema = case_set.schema
-    judge = _targets if schema.task == "regression" else _votes
-    width = sum(column.width for column in schema.columns)
-    page = min(case_set.max_k or MAX_K, max(_VALUES_PER_PAGE // width, 1))
+    judge = _targets if task == "regression" else _votes
     columns: dict[str, list[Any]] = defaultdict(list)
     with progress("Checking", size) as advance:
-        for skip in range(0, size, page):
-            ids = [c.id for c in case_set.cases(limit=min(page, size - skip), skip=skip, **claims)]
-            for start in range(0, len(ids), _CASES_PER_STEP):
-                part = ids[start : start + _CASES_PER_STEP]
-                found = explainer.iter_cases(part, return_provenance=False)
-                for case_id, e in zip(part, found, strict=True):
-                    for name, value in ({"id": case_id} | _distances(e) | judge(e)).items():
-                        columns[name].append(value)
-                advance(len(part))
+        while part := list(islice(groups, _CASES_PER_STEP)):
+            found = explainer.iter_cases([ids[0] for ids in part], return_provenance=False)
+            for ids, e in zip(part, found, strict=True):
+                columns["id"] += ids
+                for name, value in (_distances(e) | judge(e)).items():
+                    columns[name] += [value] * len(ids)
+                # The first one's nearest may be any of the others.
+                columns["nearest_id"][len(columns["id"]) - len(ids) + 1 :] = ids[:1] * len(ids[1:])
+            advance(sum(map(len, part)))
     exact = ("id", "nearest_id", "label", "rival")
     return pd.DataFrame(
         {

@@ -1,10 +1,11 @@
-"""Labels and categories that differ only in letter case, spacing or a final dot.
+"""Labels and categories that differ only in letter case, spacing, Unicode form or a final dot.
 
 They are kept apart, since a model trained on them does the same, but the load report names them.
 """
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,7 +23,9 @@ def spellings(values: Iterable[Any]) -> dict[Any, list[Any]]:
 
 
 def plain_spelling(value: Any) -> Any:
-    return " ".join(value.casefold().split()).rstrip(".") if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
 
 
 class Lookalikes:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
+from casestore.errors import InputTypeError
 from casestore.schema import Task
 
 
@@ -40,6 +41,16 @@ class LoadOptions:
     encoding: str | None = None
     #: The name of a workbook's sheet, or its number counted from 1.
     sheet: str | int | None = None
+
+
+def load_options(**given: Any) -> LoadOptions:
+    """The options from a caller's keywords."""
+    names = [field.name for field in fields(LoadOptions)]
+    if unknown := [name for name in given if name not in names]:
+        raise InputTypeError(
+            f"There is no option {unknown[0]}=. The options are {', '.join(names)}."
+        )
+    return LoadOptions(**given)
 
 
 def listed(option: Any) -> list[str]:

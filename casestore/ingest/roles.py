@@ -20,6 +20,7 @@ DECLARED_TYPES = (
     "number", "category", "boolean", "date", "datetime", "duration", "text",
     "integer", "float", "decimal",
 )  # fmt: skip
+_HEAVIEST = 10**9  # leaves room in float32 for the squares of weighted outliers
 
 
 @dataclass
@@ -221,8 +222,10 @@ def _declare(inputs: list[Input], options: LoadOptions, ignored: set[str]) -> No
 def _weight(item: Input, weight: Any) -> float:
     if item.role not in ("feature", "embedding"):
         raise InputError(f"weights names {item.name!r}, which is {item.role}; weigh only features")
-    if not isinstance(weight, int | float | np.number) or not 0 <= weight < np.inf:
-        raise InputError(f"the weight of {item.name!r} is {weight!r}; give a finite number >= 0")
+    if not isinstance(weight, int | float | np.number) or not 0 <= weight <= _HEAVIEST:
+        raise InputError(
+            f"the weight of {item.name!r} is {weight!r}; give a number from 0 to {_HEAVIEST:,}"
+        )
     return float(weight)
 
 

@@ -74,6 +74,8 @@ def is_missing(value: Any) -> bool:
 
 def show(value: Any) -> str:
     """A value as a message quotes it: short, and without NumPy's wrapping."""
+    if isinstance(value, date | time | timedelta | np.datetime64):
+        return str(value)
     return reprlib.repr(value.item() if isinstance(value, np.number | np.str_) else value)
 
 

@@ -228,7 +228,8 @@ BEGIN
     END IF;
 END $$;
 
--- `repeated` says that a set without ids already holds this content: the caller should roll back.
+-- `repeated` says that a set without ids still holds cases from this content: the caller should
+-- roll back, and the counts are those that then hold.
 CREATE OR REPLACE FUNCTION casestore.finish_load(
     load_id integer, content_hash text, encode boolean DEFAULT true,
     OUT added integer, OUT updated integer, OUT unchanged integer, OUT skipped integer,
@@ -238,12 +239,21 @@ DECLARE
     load casestore_data.loads := casestore_internal.open_load(load_id);
     target casestore_data.case_sets
         := (SELECT s FROM casestore_data.case_sets s WHERE s.id = load.case_set);
+    still_held integer := (
+        SELECT count(*) FROM casestore_data.loads l, LATERAL (
+            SELECT FROM casestore_data.cases c WHERE c.case_set = l.case_set AND c.retired_in = 0
+                AND c.key >= l.first_key AND c.key < l.first_key + l.added OFFSET 0) c
+        WHERE NOT target.has_ids AND l.case_set = target.id
+            AND l.content_hash = finish_load.content_hash);
 BEGIN
-    repeated := NOT target.has_ids AND EXISTS (SELECT FROM casestore_data.loads l
-        WHERE l.case_set = target.id AND l.content_hash = finish_load.content_hash);
+    repeated := still_held > 0;
     UPDATE casestore_data.loads l SET content_hash = left(finish_load.content_hash, 200)
     WHERE l.id = load_id
     RETURNING l.added, l.updated, l.unchanged, l.skipped INTO added, updated, unchanged, skipped;
+    IF repeated THEN
+        unchanged := least(still_held, added);
+        added := 0;
+    END IF;
     -- The owner's client encodes in NumPy, which is faster.
     PERFORM casestore_internal.encode_new_cases(s.id, target.last_key)
     FROM casestore_data.spaces s

@@ -92,3 +92,30 @@ def test_the_command(cli, loans):
     assert [row["id"] for row in report["overlap"]] == [f"L-{number}" for number in range(7)]
     text = cli("check", "loans", "--against", "new.csv", "--strict", code=3).stdout
     assert "Overlap with the 7 test rows: 7 rows" in text
+
+
+@pytest.mark.parametrize("id_column", ["day", None])
+def test_the_owner_lists_the_ids_in_one_audited_read(store, table, id_column):
+    cases = store.load("t", table.head(6), label="outcome", id=id_column)
+    cases.delete([cases.cases()[0].id])
+    last = int(store.audit_log().id.max())
+    report = cases.check()
+    assert (report.cases, report.k) == (5, 4)
+    assert store.audit_log(after_id=last).action.tolist() == ["bulk read", *["explain"] * 5]
+
+
+def test_equal_cases_cost_the_owner_one_search_and_are_judged_as_for_a_reader(
+    store, clusters, new_login
+):
+    copies = clusters.iloc[[0] * 40 + [1] * 3 + [2]].copy()
+    copies.iloc[[7, 41], 3] ^= 1
+    cases = store.load("t", pd.concat([clusters, copies], ignore_index=True), label="y")
+    report = cases.check()
+    assert len(store.audit_log(action="explain")) == 302
+    reader = new_login()
+    store.grant(reader.name, "t")
+    expected = reader.store()["t"].check()
+    assert set(report.suspect_labels.id) == set(expected.suspect_labels.id) == {307, 341}
+    assert sorted(report.conflicting_duplicates.values.tolist()) == sorted(
+        expected.conflicting_duplicates.values.tolist()
+    )

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from casestore import InputError, NotFoundError
+from casestore import CaseStoreError, InputError, NotFoundError
 
 
 @pytest.fixture
@@ -152,3 +152,60 @@ def test_the_report_names_values_that_differ_only_in_spelling(store):
     notes = " ".join(store.load("cases", later).report.notes)
     assert "'paid' and 'paid.'" in notes
     assert "'FEMALE' and 'Female'" in notes
+
+
+def test_without_ids_a_repeated_table_accounts_for_its_deleted_rows(store, frame):
+    table = frame[["x", "y"]]
+    cases = store.load("cases", table, "y")
+    cases.delete([0])
+    report = store.load("cases", table).report
+    assert (report.added, report.unchanged, len(cases)) == (0, 2, 2)
+    assert "1 of its rows have been deleted" in report.notes[0]
+    cases.delete([1, 2])
+    assert (store.load("cases", table).report.added, len(cases)) == (3, 3)
+    report = store.load("cases", table).report
+    assert (report.added, report.unchanged, report.notes) == (0, 3, [])
+
+
+def test_the_report_names_other_unicode_forms_of_a_value(store):
+    table = pd.DataFrame({"city": ["Z\u00fcrich", "Zu\u0308rich"], "y": ["no", "\uff4e\uff4f"]})
+    assert len(store.load("cases", table, "y").report.notes) == 2
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda s, t: s.load("new", t, lable="y"), "no option lable=. The options are label, id"),
+        (lambda s, t: s.preview("new", t, "y", sep=";"), "no option sep="),
+        (lambda s, t: s["cases"].check(t, sep=";"), "no option sep="),
+        (lambda s, t: s.load("new", t, "y", weights={"x": 1e30}), "from 0 to 1,000,000,000"),
+        (lambda s, t: s.drop(5), "name must be text"),
+        (lambda s, t: s["cases"].drop_space(3), "has no space '3'"),
+        (lambda s, t: s.audit_log(limit=2.5), "limit must be"),
+        (
+            lambda s, t: s.load("cases", t.assign(day=pd.Timestamp("2024-01-31 10:00"))),
+            "2024-01-31 10:00:00 has a time of day",
+        ),
+    ],
+)
+def test_a_mistaken_call_is_told_what_is_wrong(store, frame, mistake, message):
+    table = frame.assign(day=pd.Timestamp("2024-01-31").date())
+    store.load("cases", table, "y", "id")
+    with pytest.raises(CaseStoreError, match=message):
+        mistake(store, table)
+
+
+def test_the_report_says_when_a_number_outgrows_its_scale(store):
+    random = np.random.default_rng(0)
+
+    def table(rows):
+        return (
+            pd.DataFrame(random.normal(50, [10, 900, 900], (rows, 3))).add_prefix("x").assign(y=0)
+        )
+
+    cases = store.load("cases", table(20).assign(x1=50.0, x2=50.0), "y", weights={"x2": 0})
+    [note] = store.load("cases", table(200)).report.notes
+    assert "as widely in 'x1' as" in note
+    cases.refit()
+    assert store.load("cases", table(200)).report.notes == []
+    assert store.load("cases", table(1).assign(x0=250.0)).report.notes == []
