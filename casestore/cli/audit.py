@@ -96,8 +96,9 @@ def export(
 ) -> None:
     """Write every row in full, oldest first."""
     filters = _filters(case_set, login, action, since)
+    format = format or format_for(output, Export.csv)
     with writing(output) as out, open_store(store, role) as opened:
-        write_records(_pages(opened, filters), format or format_for(output, "csv"), out)
+        write_records(_pages(opened, filters), format, out)
 
 
 def seal(store: o.Store = None, role: o.Role = None) -> None:

@@ -45,10 +45,10 @@ def check(
 
     Every case is compared with its neighbours, in audited searches under your policy.
     """
+    as_json = (format or format_for(output, o.Report.text)) == o.Report.json
     reading = o.file_options(names, separator, decimal, date_format, missing, encoding, sheet)
     with writing(output, against) as out, open_store(store, role) as opened:
         report = opened[name].check(against, k=k, end_user=end_user, purpose=purpose, **reading)
-        as_json = (format or format_for(output, "text")) == "json"
         print(json.dumps(report.to_dict()) if as_json else report, file=out, flush=True)
     if strict and not report.is_clean:
         raise typer.Exit(FOUND_SOMETHING)

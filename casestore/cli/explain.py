@@ -87,6 +87,7 @@ def explain(
     out of its own neighbours, and without a prediction its own label is explained.
     """
     _check_combination(file, items(cases), predicted, prediction, true, model, classes)
+    format = format or format_for(output, Format.text)
     from casestore.cli.conditions import parse_where, typed
     from casestore.cli.explanations import write_explanations
     from casestore.cli.questions import Questions
@@ -118,7 +119,7 @@ def explain(
                 )
                 stream = questions.about_file(file, reading, predicted, true, limit, out.isatty())
             with closing(stream):
-                write_explanations(stream, format or format_for(output, "text"), out, name, schema)
+                write_explanations(stream, format, out, name, schema)
 
 
 def _check_combination(

@@ -3,7 +3,7 @@
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -11,9 +11,6 @@ from casestore.cli import options as o
 from casestore.cli.failures import with_flags
 from casestore.cli.options import Text, Texts, items, option, settings
 from casestore.cli.stores import store_exists
-
-if TYPE_CHECKING:
-    pass
 
 
 class Task(StrEnum):

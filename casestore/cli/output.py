@@ -10,8 +10,11 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, TextIO, TypeVar
+
+import typer
 
 from casestore.cli.options import Listing
 from casestore.errors import InputError
@@ -20,7 +23,11 @@ if TYPE_CHECKING:
     import pandas as pd
     from rich.console import Console
 
-_FORMATS = {".json": "json", ".jsonl": "json", ".csv": "csv", ".html": "html", ".htm": "html"}
+_Format = TypeVar("_Format", bound=StrEnum)
+# What an extension promises, whether or not a command can write it.
+_FORMATS = {".jsonl": "json", ".ndjson": "json", ".htm": "html"} | {
+    f".{name}": name for name in ("json", "csv", "html", "tsv", "xlsx", "parquet", "pdf", "gz")
+}
 
 
 def say(text: str) -> None:
@@ -44,8 +51,16 @@ def console(file: TextIO | None = None) -> Console:
     return PlainConsole(file=file, markup=False, emoji=False, highlight=False)
 
 
-def format_for(path: Path | None, default: str) -> str:
-    return _FORMATS.get(path.suffix.lower(), default) if path else default
+def format_for(path: Path | None, default: _Format) -> _Format:
+    """The format that the file's extension stands for, among those of the default's kind."""
+    name = _FORMATS.get(path.suffix.lower(), default) if path else default
+    try:
+        return type(default)(name)
+    except ValueError:
+        raise typer.BadParameter(
+            f"This command writes no {name} files. The formats are {', '.join(type(default))}.",
+            param_hint="--output",
+        ) from None
 
 
 @contextmanager

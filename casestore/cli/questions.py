@@ -47,6 +47,7 @@ class Questions:
         step = _ROWS_PER_SCREEN if is_watched else None
         matcher, done = ClassMatcher(self.explainer.get_training_info()["classes"]), 0
         unfamiliar: set[str] = set()
+        id_column = self.schema.id and self.schema.id.name
         for rows in _pieces(frames, limit, step):
             if predicted and (blank := rows[predicted].isna().to_numpy()).any():
                 raise InputError(
@@ -61,8 +62,15 @@ class Questions:
             )
             truths = matcher.matched(rows[true], are_truths=True) if true else None
             found = self.explainer.iter_batch(queries, truths, predictions, **self.scope)
+            ids = rows[id_column].tolist() if id_column in rows else [None] * len(rows)
             # On a terminal, the search's progress bar must be gone before anything is printed.
-            for explanation in list(found) if is_watched else found:
+            for own_id, explanation in zip(ids, list(found) if is_watched else found, strict=True):
+                if id_column and _cites_itself(explanation, own_id):
+                    id_column = None  # once is enough
+                    tell(
+                        f"warning: the row with id {show(own_id)} is a stored case, so it is its "
+                        "own precedent. --case explains stored cases without that."
+                    )
                 explanation.test_index = done
                 done += 1
                 for feature in explanation.unseen.keys() - unfamiliar:
@@ -96,6 +104,11 @@ class Questions:
                 f"The model predicted {show(error.args[0])}, but --classes names only 0 to "
                 f"{len(labels) - 1}. List every class, or leave --classes out."
             ) from None
+
+
+def _cites_itself(explanation: Explanation, own_id: Any) -> bool:
+    # A query's id is typed by its own file, not by the case set.
+    return any(case.identical and str(case.id) == str(own_id) for case in explanation.neighbors)
 
 
 def _pieces(

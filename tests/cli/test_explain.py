@@ -179,3 +179,33 @@ def test_defaults_fit_a_policy(records, store, loans, new_login, max_k, shown):
     assert (len(found["neighbors"]), len(found["opposing"])) == shown
     assert found["feature_names"] == ["age"]
     assert store.audit_log().claims.iloc[-1] == {"end_user": "desk 4", "purpose": "review"}
+
+
+def test_a_row_that_is_its_own_precedent_is_warned_of_once(cli, loans, table):
+    assert cli(*EXPLAIN, "--predicted", "guess").stderr.count("id L-0 is a stored case") == 1
+    table.head(7).assign(loan=range(7)).to_csv("new.csv", index=False)
+    assert cli(*EXPLAIN, "--prediction", "paid").stderr == ""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "explain loans new.csv --predicted guess -o out.xlsx",
+        "check loans -o out.csv",
+        "audit export -o out.html",
+    ],
+)
+def test_an_output_is_not_written_under_the_extension_of_another_format(cli, loans, command):
+    assert "writes no" in cli(*command.split(), code=2).stderr
+    assert not list(Path().glob("out.*"))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32", "float64"])
+def test_numpy_values_are_written_as_plain_numbers(cli, records, store, dtype):
+    table = pd.DataFrame({"x": [1, 3, 9]}, dtype=dtype).assign(z=[0.5, None, 1], y=[0, 1, 1])
+    store.load("t", table, "y")
+    [e] = records("explain", "t", "--case", 0, "-k", 2)
+    assert [case["features"] for case in e["neighbors"]] == [[3, None], [9, 1]]
+    assert e["neighbors"][0]["differences"][-1]["difference"] == 2
+    rows = csv.DictReader(io.StringIO(cli("explain", "t", "--case", 0, "--format", "csv").stdout))
+    assert [(float(r["feature.x"]), r["feature.z"]) for r in rows][:2] == [(3, ""), (9, "1.0")]
