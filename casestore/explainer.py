@@ -13,6 +13,7 @@ from casestore.explaining.labels import names_by_label, scalar
 from casestore.explaining.run import Questions, Run
 from casestore.explaining.settings import Settings, refuse_unknown, whole_number
 from casestore.explaining.temporary import temporary_engine
+from casestore.ingest.arrays import read_aligned
 from casestore.ingest.options import LoadOptions
 from casestore.ingest.queries import read_queries
 from casestore.schema import Schema, Task
@@ -291,6 +292,7 @@ class CaseExplainer:
         engine = self._engine
         ask = engine.ask(Call(model, k, False, distance_weighted, opposing=0, calibrating=True))
         queries = read_queries(X, self._schema, single=False)
+        y = read_aligned(y, len(queries), "y", queries.index)
         report = fit_calibration(engine.stream(ask, engine.questions(ask, queries, y, predictions)))
         engine.keep_calibration(ask, report.calibration)
         return report

@@ -167,3 +167,9 @@ def test_records_are_strict_json():
     explainer = CaseExplainer(frame, y, metadata={"at": when, "n": np.arange(200)}, opposing=1)
     found = records(explainer.explain_batch(frame[:9], y[:9], y[:9]))
     assert json.loads(json.dumps(found, allow_nan=False)) == found
+
+
+def test_calibrate_names_its_own_argument(store):
+    explainer = store.load("cases", [[0.0], [1.0]], [0, 1]).explainer()
+    with pytest.raises(TypeError, match=r"^y must hold one value per row"):
+        explainer.calibrate([[0.5]], "outcome", predictions=[0])
