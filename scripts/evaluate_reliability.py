@@ -99,6 +99,12 @@ def unprecedented(explanations: list[Explanation]) -> float:
     return float(np.mean([e.verdict == "no close precedent" for e in explanations]))
 
 
+def sampling_floor(reliability: np.ndarray) -> float:
+    """The calibration error that these many rows would show if every reliability were exact."""
+    outcomes = np.random.default_rng(0).random((200, len(reliability))) < reliability
+    return float(np.mean([calibration_error(reliability, right) for right in outcomes]))
+
+
 def measure(explainer: CaseExplainer, test: Data, far: pd.DataFrame) -> dict[str, float]:
     explanations = explainer.explain_batch(*test)
     right = np.array([e.is_correct() for e in explanations])
@@ -108,11 +114,13 @@ def measure(explainer: CaseExplainer, test: Data, far: pd.DataFrame) -> dict[str
     )
     # Ranks, because a trust ratio can be infinite.
     auroc = {name: roc_auc_score(right, values.rank()) for name, values in signals.items()}
+    reliability = signals["reliability"].to_numpy()
     return {
         "accuracy": right.mean(),
         **auroc,
         "gain": auroc["reliability"] - max(auroc[name] for name in SINGLE_SIGNALS),
-        "calibration error": calibration_error(signals["reliability"].to_numpy(), right),
+        "calibration error": calibration_error(reliability, right),
+        "floor": sampling_floor(reliability),
         "ordinary flagged": unprecedented(explanations),
         "planted flagged": unprecedented(explainer.explain_batch(far)),
     }
@@ -148,6 +156,7 @@ def main() -> None:
             for trial in trials(store, data, arguments.rows, arguments.seed)
         )
     print("AUROC of each signal; gain is reliability's over the best single signal.")
+    print("Floor: the calibration error that sampling alone would give.")
     print("Flagged: the share of rows with the verdict 'no close precedent'.\n")
     print(results.to_string(index=False, float_format="{:.3f}".format))
     print(f"\nGain: mean {results['gain'].mean():+.4f}, least {results['gain'].min():+.4f}")
