@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,14 @@ from casestore.db.parameters import register_dumpers
 from casestore.db.translate import is_lost, translated
 from casestore.errors import CaseStoreError, ServerError
 
-Connection = psycopg.Connection[tuple[Any, ...]]
-
 _MOST_IDLE = 8
+
+
+class Connection(psycopg.Connection[tuple[Any, ...]]):
+    @cached_property
+    def kept_cursors(self) -> dict[str, psycopg.Cursor[tuple[Any, ...]]]:
+        """One for each frequent statement, since a cursor keeps its adapters for the next run."""
+        return {}
 
 
 class Database:
@@ -53,14 +60,17 @@ class Database:
         """Where the store is, without the password."""
         return str(self.server.folder) if self.server else without_secrets(self._conninfo)
 
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        """Run one statement and commit it."""
+    def query(
+        self, sql: str, parameters: Sequence[Any] = (), *, frequent: bool = False
+    ) -> list[tuple[Any, ...]]:
+        """Run one statement and commit it. A `frequent` one is set up once per connection."""
+        run = _fetch_again if frequent else fetch
         if self._needs_transaction:
             with self.transaction() as connection:
-                return fetch(connection, sql, parameters)
+                return run(connection, sql, parameters)
         connection = self._take()
         try:
-            return fetch(connection, sql, parameters)
+            return run(connection, sql, parameters)
         except psycopg.Error as error:
             raise self.translated(error) from None
         finally:
@@ -180,9 +190,17 @@ def fetch_value(connection: Connection, sql: str, parameters: Sequence[Any] = ()
     return fetch(connection, sql, parameters)[0][0]
 
 
+def _fetch_again(
+    connection: Connection, sql: str, parameters: Sequence[Any]
+) -> list[tuple[Any, ...]]:
+    cursors = connection.kept_cursors
+    if sql not in cursors:
+        cursors[sql] = connection.cursor(binary=True)
+    return cursors[sql].execute(sql, parameters, prepare=True).fetchall()
+
+
 def _connect(conninfo: str) -> Connection:
-    # Older versions of PgBouncer reject prepared statements.
-    connection = psycopg.connect(
+    connection = Connection.connect(
         conninfo,
         autocommit=True,
         prepare_threshold=None,
@@ -192,4 +210,7 @@ def _connect(conninfo: str) -> Connection:
     # A writer must see what the one before it committed while it waited for the lock.
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     register_dumpers(connection.adapters)
+    # A pooler announces a process id of its own, and its sessions must hold no prepared statement.
+    if fetch_value(connection, "SELECT pg_catalog.pg_backend_pid()") == connection.info.backend_pid:
+        connection.prepare_threshold = sys.maxsize  # only those that ask for it
     return connection

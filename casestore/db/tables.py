@@ -71,6 +71,7 @@ table(
     # Subscripts of cases.numbers, and of cases.texts or cases.metadata.
     optional("number_slot", Integer), optional("text_slot", Integer),
     required("details", JSONB),
+    sa.Index("columns_by_role", "case_set", "role", "ordinal"),
 )
 table(
     "loads", "id",
@@ -164,7 +165,15 @@ table(
     "cell_indexes", "space",
     part_of("space"), required("centres", ARRAY(VECTOR())),
     required("cells_by_key", ARRAY(SmallInteger), "'{}'"),
+    optional("sole_labels", ARRAY(Text)),  # of each cell whose cases all have one label
     optional("origin", VECTOR()), optional("components", ARRAY(VECTOR())),
+)
+# Seen from one cell's centre: how far each centre is, and how far along the line to it the cases
+# of its cell begin. In the order of those clearances.
+table(
+    "surroundings", "space cell",
+    part_of("space"), required("cell", Integer), required("cells", ARRAY(SmallInteger)),
+    required("spans", ARRAY(REAL)), required("clearances", ARRAY(REAL)),
 )
 # Sketches of one cell, and of one label if there are few, in a range of distances to its centre.
 table(

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-WIDEST_SKETCH = 96  # so that a block fits a page
+WIDEST_WHOLE = 96  # wider vectors are projected
+_WIDEST_SKETCH = 120  # so that a block fits a page
 SKETCHES_PER_BLOCK = 16
 _SAMPLE_PER_CELL = 24
 _LLOYD_ROUNDS = 5
@@ -40,16 +41,17 @@ class Projection:
         centred = sample - origin
         centred /= max(float(np.abs(centred).max()), 1e-30)
         # Subspace iteration: far cheaper than a full decomposition, and any basis is exact.
-        basis = rng.standard_normal((sample.shape[1], min(sample.shape[1], WIDEST_SKETCH + 16)))
+        width = sample.shape[1]
+        basis = rng.standard_normal((width, min(width, _WIDEST_SKETCH + 16)))
         for _ in range(3):
-            basis = np.linalg.qr((centred.T @ (centred @ basis.astype(np.float32))).astype(float))[
-                0
-            ]
+            stretched = centred.T @ (centred @ basis.astype(np.float32))
+            basis = np.linalg.qr(stretched.astype(float)).Q
         scores = (centred @ basis.astype(np.float32)).astype(float)
         variances, rotation = np.linalg.eigh(scores.T @ scores)
         explained = np.cumsum(variances[::-1]) / max(float(np.square(centred).sum()), 1e-30)
-        # Sketch widths are multiples of 16, which suits vector instructions.
-        count = next((m for m in (15, 31, 47, 63) if explained[m - 1] > 0.97), WIDEST_SKETCH - 1)
+        # Sketch widths are multiples of 8, which suits vector instructions, and below the width.
+        counts = [m - 1 for m in (16, 32, 48, 64, WIDEST_WHOLE, _WIDEST_SKETCH) if m < width]
+        count = next((m for m in counts if explained[m - 1] > 0.97), counts[-1])
         return cls(origin, (basis @ rotation[:, ::-1][:, :count]).T.astype(np.float32))
 
     def sketch(self, vectors: NDArray[Any]) -> NDArray[Any]:
@@ -57,6 +59,14 @@ class Projection:
         leading = rest @ self.components.T
         rest -= leading @ self.components
         return np.column_stack([leading, np.linalg.norm(rest, axis=1)])
+
+
+def sketches_of(vectors: NDArray[Any], projection: Projection | None) -> NDArray[Any]:
+    """From 16 up, widths are padded to whole vector instructions, as `padded` does in SQL."""
+    if projection:
+        return projection.sketch(vectors)
+    width = vectors.shape[1]
+    return np.pad(vectors, [(0, 0), (0, -width % 8)]) if width > 16 and width % 8 else vectors
 
 
 def fit_centres(sample: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[Any]:
@@ -84,6 +94,32 @@ def nearest_centres(sketches: NDArray[Any], centres: NDArray[Any]) -> NDArray[An
         np.matmul(padded[:rows], weights, out=scores[:rows])
         cells[start : start + rows] = scores[:rows].argmin(axis=1)
     return cells
+
+
+def spans(centres: NDArray[Any]) -> NDArray[Any]:
+    """The distance between each two centres."""
+    from scipy.spatial.distance import cdist
+
+    return cdist(centres, centres)
+
+
+def clearances(
+    centres: NDArray[Any], spans: NDArray[Any], cell: int, members: NDArray[Any]
+) -> NDArray[Any]:
+    """For each centre, how far along the line from it to `cell`'s the first of `members` lies.
+
+    That is min (x - h)·(c - h) / |c - h| over the members x, for the centres h and c, rounded down.
+    """
+    span = spans[cell]
+    towards = ((centres - centres[cell]) / np.where(span > 0, span, 1)[:, None]).astype(np.float32)
+    offsets = members - centres[cell]
+    step = max(1_000_000 // len(centres), 256)
+    extents = [
+        (offsets[start : start + step] @ towards.T).max(axis=0)
+        for start in range(0, len(offsets), step)
+    ]
+    radius = math.sqrt(np.einsum("ij,ij->i", offsets, offsets, dtype=np.float64).max())
+    return span - np.max(extents, axis=0) - (centres.shape[1] + 4) * 6e-7 * (span + radius)
 
 
 def block_ends(groups: NDArray[Any]) -> NDArray[Any]:

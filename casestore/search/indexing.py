@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from casestore.db import binary
 from casestore.db.connection import Connection, fetch, fetch_value
-from casestore.db.parameters import INT2, INT4, Encoded, TypeIds
+from casestore.db.parameters import INT2, INT4, Encoded, TypeIds, text_array
 from casestore.search import cells
+from casestore.search.surroundings import widen_surroundings
 
 _SMALLEST_INDEXED = 200  # fewer cases are scanned faster
 _LONGEST_TAIL = 32
@@ -33,7 +34,7 @@ class Indexer:
             [space],
         )
         if self._kind == "leaves":
-            self._width = min(self._width, cells.WIDEST_SKETCH)
+            self._width = min(self._width, cells.WIDEST_WHOLE)
 
     def maintain(self) -> None:
         """Index the tail; start afresh once the changes amount to the size at the last build."""
@@ -45,8 +46,8 @@ class Indexer:
     def rebuild(self) -> None:
         run, space = self._connection.execute, [self._space]
         run("SELECT casestore_internal.drop_graph(%s)", space)
-        run("DELETE FROM casestore_data.blocks WHERE space = %s", space)
-        run("DELETE FROM casestore_data.cell_indexes WHERE space = %s", space)
+        for table in ("blocks", "surroundings", "cell_indexes"):
+            run(f"DELETE FROM casestore_data.{table} WHERE space = %s", space)
         is_large = self._size >= _SMALLEST_INDEXED
         run(
             """UPDATE casestore_data.spaces SET indexed_through = 0, changes_until_reindex = %s
@@ -70,12 +71,12 @@ class Indexer:
         )[0]
         sample = binary.read_vectors(data, count)
         projection, origin, components = None, None, None
-        if self._width > cells.WIDEST_SKETCH:
+        if self._width > cells.WIDEST_WHOLE:
             projection = cells.Projection.fit(sample, rng)
-            sample = projection.sketch(sample)
             origin = Encoded(binary.vectors(projection.origin[None])[0].as_py())
             components = binary.vector_array(self._vector_type, projection.components)
-        centres = cells.fit_centres(sample, cells.cell_count(self._size), rng)
+        sketches = cells.sketches_of(sample, projection)
+        centres = cells.fit_centres(sketches, cells.cell_count(self._size), rng)
         self._connection.execute(
             """INSERT INTO casestore_data.cell_indexes (space, centres, origin, components)
             VALUES (%s, %s, %s, %s)""",
@@ -137,7 +138,7 @@ class Indexer:
         for new_keys, codes, vectors in self._tail(labels):
             part = slice(filled, filled := filled + len(new_keys))
             keys[part] = new_keys
-            sketches[part] = projection.sketch(vectors) if projection else vectors
+            sketches[part] = cells.sketches_of(vectors, projection)
             nearest = cells.nearest_centres(sketches[part], centres)
             radii[part] = np.linalg.norm(sketches[part] - centres[nearest], axis=1)
             groups[part] = nearest * (_MOST_LABELS + 1) + codes
@@ -152,6 +153,12 @@ class Indexer:
                 rows = order[bounds[0] : bounds[-1]]
                 entries = keys[rows], groups[rows], radii[rows], sketches[rows]
                 self._copy_blocks(labels, bounds - bounds[0], *entries)
+            firsts = np.searchsorted(groups[order], np.arange(len(centres)) * (_MOST_LABELS + 1))
+            members = {
+                cell: rows for cell, rows in enumerate(np.split(order, firsts[1:])) if len(rows)
+            }
+            widen_surroundings(self._connection, self._space, centres, sketches, members)
+            self._note_sole_labels(labels, len(centres), groups, members)
         by_key = np.zeros((1, self._last_key - self._indexed), np.int16)
         by_key[0, keys[:filled] - self._indexed - 1] = groups[:filled] // (_MOST_LABELS + 1) + 1
         self._connection.execute(
@@ -162,6 +169,24 @@ class Indexer:
         self._connection.execute(
             "UPDATE casestore_data.spaces SET indexed_through = covered_through WHERE id = %s",
             [self._space],
+        )
+
+    def _note_sole_labels(
+        self, labels: list[str], count: int, groups: NDArray[Any], members: dict[int, NDArray[Any]]
+    ) -> None:
+        """`members` are the rows new to each cell, in the order of their `groups`."""
+        known = fetch_value(
+            self._connection,
+            "SELECT sole_labels FROM casestore_data.cell_indexes WHERE space = %s",
+            [self._space],
+        )
+        sole, names = known or [None] * count, [None, *labels]
+        for cell, rows in members.items():
+            first, last = (names[code] for code in groups[rows[[0, -1]]] % (_MOST_LABELS + 1))
+            sole[cell] = first if first == last and (not known or sole[cell] == first) else None
+        self._connection.execute(
+            "UPDATE casestore_data.cell_indexes SET sole_labels = %s WHERE space = %s",
+            [text_array(sole), self._space],
         )
 
     def _copy_blocks(self, labels: list[str], ends: NDArray[Any], *entries: NDArray[Any]) -> None:

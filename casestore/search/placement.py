@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from casestore.errors import InputError
 from casestore.limits import MAX_COORDINATE, MAX_WIDTH, SPARSE_WIDTH
-from casestore.search.cells import WIDEST_SKETCH
+from casestore.search.cells import WIDEST_WHOLE
 from casestore.similarity import Points, Rows, Similarity
 from casestore.similarity.base import Parameters
 
@@ -43,7 +43,7 @@ def place(
         leaves = _leaf_places(strategy, _matrix(strategy, points.leaves, len(rows), "leaves"))
     if leaves is not None and strategy.kind == "leaves":
         # Leaves of unequal parity differ, so the squared gap is at most the trees that disagree.
-        sketch = (leaves[:, :WIDEST_SKETCH] & 1).astype(np.float32)
+        sketch = (leaves[:, :WIDEST_WHOLE] & 1).astype(np.float32)
         placed = Placed(sketch, leaves, np.ones(leaves.shape, np.float32), leaves, leaves.shape[1])
     else:
         vectors = _matrix(strategy, points.vectors, len(rows), "vectors")

@@ -164,7 +164,7 @@ def ensure_graph(link: Link, name: str, space: Space, recall: float) -> None:
 
 def tidy_after(link: Link, cases_written: int) -> None:
     if cases_written >= _LARGE:
-        link.tidy("cases", "points", "blocks", "leaves", "strips")
+        link.tidy("cases", "points", "blocks", "surroundings", "leaves", "strips")
 
 
 def _resume(recipe: Recipe, cases: RereadableRows, space: Space) -> None:

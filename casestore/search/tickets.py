@@ -55,12 +55,12 @@ def neighbor_request(
 
 
 def disclose(link: Link, request: str, parameters: list[Any]) -> tuple[int, list[Row]]:
-    ticket = link.value(request, parameters)
+    [(ticket,)] = link.query(request, parameters, frequent=True)
     return ticket, read(link, ticket)
 
 
 def read(link: Link, ticket: int) -> list[Row]:
-    rows = link.query(_READ, [ticket])
+    rows = link.query(_READ, [ticket], frequent=True)
     if not rows:
         raise ChangedMeanwhile("The policy or the columns changed during the call. Try again.")
     return rows

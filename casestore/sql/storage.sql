@@ -14,6 +14,9 @@ ALTER TABLE casestore_data.leaves SET (toast_tuple_target = 8160), ALTER keys SE
 ALTER TABLE casestore_data.cell_indexes
     ALTER centres SET STORAGE EXTERNAL, ALTER cells_by_key SET STORAGE EXTERNAL,
     ALTER components SET STORAGE EXTERNAL;
+ALTER TABLE casestore_data.surroundings SET (toast_tuple_target = 8160),
+    ALTER cells SET STORAGE EXTERNAL, ALTER spans SET STORAGE EXTERNAL,
+    ALTER clearances SET STORAGE EXTERNAL;
 ALTER TABLE casestore_data.cases ALTER embeddings SET STORAGE EXTERNAL;
 
 DO $$

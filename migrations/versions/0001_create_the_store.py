@@ -236,6 +236,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("case_set", "ordinal"),
         schema=SCHEMA,
     )
+    op.create_index("columns_by_role", "columns", ["case_set", "role", "ordinal"], schema=SCHEMA)
     op.create_table(
         "daily_usage",
         sa.Column("case_set", sa.Integer(), nullable=False),
@@ -393,6 +394,17 @@ def upgrade() -> None:
         schema=SCHEMA,
     )
     op.create_table(
+        "surroundings",
+        sa.Column("space", sa.Integer(), nullable=False),
+        sa.Column("cell", sa.Integer(), nullable=False),
+        sa.Column("cells", postgresql.ARRAY(sa.SmallInteger()), nullable=False),
+        sa.Column("spans", postgresql.ARRAY(sa.REAL()), nullable=False),
+        sa.Column("clearances", postgresql.ARRAY(sa.REAL()), nullable=False),
+        sa.ForeignKeyConstraint(["space"], ["casestore_data.spaces.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("space", "cell"),
+        schema=SCHEMA,
+    )
+    op.create_table(
         "cell_indexes",
         sa.Column("space", sa.Integer(), nullable=False),
         sa.Column("centres", postgresql.ARRAY(pgvector.sqlalchemy.VECTOR()), nullable=False),
@@ -402,6 +414,7 @@ def upgrade() -> None:
             server_default=sa.text("'{}'"),
             nullable=False,
         ),
+        sa.Column("sole_labels", postgresql.ARRAY(TEXT), nullable=True),
         sa.Column("origin", pgvector.sqlalchemy.VECTOR(), nullable=True),
         sa.Column("components", postgresql.ARRAY(pgvector.sqlalchemy.VECTOR()), nullable=True),
         sa.ForeignKeyConstraint(["space"], ["casestore_data.spaces.id"], ondelete="CASCADE"),
