@@ -13,8 +13,8 @@ from casestore.evidence.neighbor import Neighbor
 from casestore.explainer import CaseExplainer
 from casestore.explaining import saved
 from casestore.explaining.browsing import open_cases
-from casestore.explaining.engine import whole_number
 from casestore.explaining.labels import scalar
+from casestore.explaining.settings import whole_number
 from casestore.ingest.queries import read_queries
 from casestore.present.load_report import LoadReport
 from casestore.privacy.purge import purge

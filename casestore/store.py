@@ -15,7 +15,7 @@ from casestore.db.connection import Database, Location, fetch_value
 from casestore.db.link import Link
 from casestore.db.location import named_location
 from casestore.errors import InputError
-from casestore.explaining.engine import whole_number
+from casestore.explaining.settings import whole_number
 from casestore.ingest.options import load_options
 from casestore.present.load_report import LoadReport
 from casestore.privacy import policies, seals

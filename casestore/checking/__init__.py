@@ -10,7 +10,7 @@ from casestore.checking.survey import find_overlap, query_chunks, survey
 from casestore.db.link import Link
 from casestore.errors import AccessError, InputError
 from casestore.explaining.browsing import id_groups
-from casestore.explaining.engine import whole_number
+from casestore.explaining.settings import whole_number
 from casestore.ingest.options import load_options
 
 if TYPE_CHECKING:

@@ -99,8 +99,12 @@ class Comparison:
 def _values(row: Any, width: int) -> list[Any] | None:
     if row is None or len(row) != width:
         return None
+    if isinstance(row, np.ndarray) and row.dtype.kind in "iuf" and not np.isnan(row).any():
+        return row.tolist()
     return [native(value) for value in row]
 
 
 def _numbers(rows: list[list[Any]]) -> NDArray[np.float64]:
+    if all(set(map(type, row)) <= {int, float} for row in rows):
+        return np.array(rows, np.float64)
     return np.array([[as_number(value) for value in row] for row in rows], dtype=np.float64)

@@ -28,6 +28,7 @@ _ID_GROUPS = """
     ORDER BY min(c.position)
 """
 _VALUES_PER_PAGE = 1_000_000
+_LARGEST_INTEGER = 2**31 - 1
 
 
 def open_cases(
@@ -45,9 +46,8 @@ def open_cases(
     wanted = None if ids is None else json.dumps(ids_json(case_set, ids))
     filters = json.dumps(filter_json(schema, where))
     options = json.dumps({**claims, "from_client": True})
-    _, rows = tickets.disclose(
-        link, _REQUEST, [case_set.name, filters, wanted, limit, skip, options]
-    )
+    page = [count and min(count, _LARGEST_INTEGER) for count in (limit, skip)]
+    _, rows = tickets.disclose(link, _REQUEST, [case_set.name, filters, wanted, *page, options])
     [answer], batch = tickets.parse(rows, case_set, {})
     for case_id, case in zip(ids or (), answer.cases, strict=False):
         if case.erased:

@@ -88,6 +88,8 @@ def _is_vector(schema: Schema, width: int) -> bool:
 
 
 def _expected_width(schema: Schema) -> str:
+    if not schema.features and not schema.embeddings:
+        return "the case set has no features; give a frame or dict that names its columns"
     if not schema.features:
         width = sum(column.width for column in schema.embeddings)
         return f"the case set's vectors have {width}; give one of that length"

@@ -113,7 +113,10 @@ def _places_by_width(rows: Queries, width: int | None) -> list[int]:
 
 def _remedy(rows: Queries) -> str:
     if rows.is_stored:
-        return "which the case set does not store; load such columns as metadata or with weight 0"
+        return (
+            "which the case set does not store or this role may not see; pass the prediction, or "
+            "load such columns as metadata or with weight 0"
+        )
     return "which the query lacks; add them to it"
 
 

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from casestore.db.catalogue import Description
 from casestore.errors import InputError, InputTypeError
 from casestore.ingest.values import to_text, type_of
@@ -40,7 +42,10 @@ def filter_json(schema: Schema, where: Mapping[str, Any] | None) -> dict[str, An
 def ids_json(case_set: Description, ids: Any) -> list[Any]:
     """One id or several."""
     column = case_set.schema.id or _ANY_TEXT
-    values = [json_value(column, value) for value in (ids if _is_several(ids) else [ids])]
+    given = list(ids) if _is_several(ids) else [ids]
+    if column.type != "boolean" and any(isinstance(value, bool | np.bool_) for value in given):
+        raise InputTypeError("True and False are not ids. Use a mask to pick the ids: ids[mask].")
+    values = [json_value(column, value) for value in given]
     if None in values:
         raise InputError("An id is missing (None or NaN). Leave it out of the list.")
     return values

@@ -76,7 +76,8 @@ def resolve_strategy(similarity: Similarity | str | None, model: Any, schema: Sc
         return default_strategy(schema)
     if not isinstance(similarity, str):
         raise InputTypeError(
-            f"similarity must be a strategy such as ForestProximity(model), not {similarity!r}."
+            "similarity must be a strategy such as ForestProximity(model), not a "
+            f"{type(similarity).__name__}."
         )
     if similarity == "features":
         return Features()

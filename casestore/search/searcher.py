@@ -119,6 +119,6 @@ class Searcher:
         if algorithm == "hnsw" and (space.hnsw_recall or 0) < self._recall:
             if self.link.is_owner:
                 spaces.ensure_graph(self.link, self.case_set.name, space, self._recall)
-            else:
+            if (space.hnsw_recall or 0) < self._recall:
                 algorithm = "auto"  # exact search meets any recall
         return Target(self.case_set, recipe, space, algorithm)

@@ -140,7 +140,7 @@ def record(connection: Connection, case_set: Description, action: str, space: st
 
 
 def ensure_graph(link: Link, name: str, space: Space, recall: float) -> None:
-    """Give the space an HNSW graph that reaches this recall."""
+    """Give the space an HNSW graph, tuned to this recall or as near as it can come."""
     if space.width > _WIDEST_GRAPH:
         raise InputError(
             f"HNSW takes vectors up to {_WIDEST_GRAPH:,} wide, and these are {space.width:,}. "
@@ -153,13 +153,7 @@ def ensure_graph(link: Link, name: str, space: Space, recall: float) -> None:
             [space.id],
         )
         tune = "SELECT casestore_internal.tune_graph(%s, %s)"
-        reached = fetch_value(connection, tune, [space.id, recall])
-        if reached < recall:
-            raise InputError(
-                f"HNSW reached a recall of only {reached:.3f} on these cases, short of {recall}. "
-                "Ask for less, or use the exact algorithm='auto'."
-            )
-    space.hnsw_recall = reached
+        space.hnsw_recall = fetch_value(connection, tune, [space.id, recall])
 
 
 def tidy_after(link: Link, cases_written: int) -> None:

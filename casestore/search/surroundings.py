@@ -22,7 +22,7 @@ def widen_surroundings(
     sketches: NDArray[Any],
     members: dict[int, NDArray[Any]],
 ) -> None:
-    """Take in new sketches; `members` are their rows in each cell. Only changed rows are written."""
+    """Take in new sketches, whose rows in each cell are `members`. It writes only what changes."""
     before = _stored_clearances(connection, space, len(centres))
     clearances, spans = before.copy(), cells.spans(centres)
     for cell, rows in members.items():

@@ -195,6 +195,11 @@ BEGIN
     IF q.not_label IS NOT NULL OR q.labels IS NOT NULL THEN
         SELECT * INTO all_gaps, nearest FROM casestore_internal.gaps_of_cells_for(q, all_gaps);
     END IF;
+    -- Listing the few that a filter may pass is cheaper than trying the many that it will not.
+    IF scope.estimate < 20 * q.first_slice THEN
+        pool := casestore_internal.strip_keys(q.case_set, scope);
+        all_gaps := casestore_internal.gaps_of_cells_with(q.space, pool, all_gaps);
+    END IF;
 
     -- A guess at the k-th distance. If it proves too short, the loop goes round again.
     IF by_l1 THEN
@@ -235,10 +240,11 @@ BEGIN
                 reach, NULL, slack, seen_gap, seen_reach);
         END IF;
 
-        IF cardinality(keys) > cardinality(pool) / 30 THEN
+        IF cardinality(keys) > cardinality(pool) / 12 THEN
             SELECT array_agg(c.key), array_agg(c.gap) INTO keys, gaps
             FROM (SELECT unnest(keys) AS key, unnest(gaps) AS gap) c
             WHERE (c.key IN (SELECT unnest(pool))) IS TRUE;
+            q.first_slice := q.k + 2;
         END IF;
         IF keys IS NOT NULL THEN
             budget := budget - cardinality(keys);

@@ -77,7 +77,8 @@ END $$;
 CREATE FUNCTION casestore_internal.tune_graph(space_id integer, target float8)
 RETURNS float8 LANGUAGE plpgsql @searching@ AS $$
 DECLARE
-    sample integer[] := casestore_internal.sample_keys(space_id, 300);
+    space casestore_data.spaces := (SELECT s FROM casestore_data.spaces s WHERE s.id = space_id);
+    sample integer[];
     blanks text[];
     queries @vector@.vector[];
     sparses @vector@.sparsevec[];
@@ -85,6 +86,10 @@ DECLARE
     breadth integer;
     recall float8;
 BEGIN
+    IF space.hnsw_recall IS NOT NULL AND space.hnsw_ef_search = 1000 THEN
+        RETURN space.hnsw_recall;  -- no search is broader
+    END IF;
+    sample := casestore_internal.sample_keys(space_id, 300);
     SELECT array_agg(@vector@.vector_mul(@vector@.vector_add(p.vector, o.vector),
             array_fill(0.5, ARRAY[@vector@.vector_dims(p.vector)])::@vector@.vector)),
         array_agg(p.sparse), array_agg(NULL::text)

@@ -2,16 +2,18 @@
 
 -- The visible features and metadata, with their subscripts in the arrays of shown_case.
 CREATE TYPE casestore_internal.shown_column AS (
-    name text, type text, timezone text, number_slot integer, text_slot integer
+    number_slot integer, text_slot integer, is_plain boolean, name text, type text, timezone text
 );
 
 CREATE FUNCTION casestore_internal.shown_columns(policy casestore_data.policies, role text)
 RETURNS casestore_internal.shown_column[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT ROW(c.name, CASE WHEN hidden.value THEN 'text' ELSE c.type END,
-            CASE WHEN NOT hidden.value THEN c.timezone END, count(c.number_slot) OVER upto,
-            CASE WHEN c.text_slot IS NOT NULL THEN count(c.text_slot) OVER upto END
+        SELECT ROW(count(c.number_slot) OVER upto,
+            CASE WHEN c.text_slot IS NOT NULL THEN count(c.text_slot) OVER upto END,
+            c.text_slot IS NULL AND casestore_internal.is_numeric(c.type),
+            c.name, CASE WHEN hidden.value THEN 'text' ELSE c.type END,
+            CASE WHEN NOT hidden.value THEN c.timezone END
         )::casestore_internal.shown_column
         FROM casestore_data.columns c, LATERAL (
             SELECT c.role = 'metadata' AND (policy.metadata_mask[c.text_slot] = 2) IS TRUE) hidden(value)
@@ -27,10 +29,14 @@ BEGIN
     IF columns = '{}' THEN
         RETURN '{}';
     END IF;
+    -- Plain numbers are quicker to convert inside the aggregate.
     RETURN (
-        SELECT jsonb_object_agg(c.name, CASE WHEN c.text_slot IS NULL
-            THEN casestore_internal.number_as_json(c.type, c.timezone, numbers[c.number_slot])
-            ELSE casestore_internal.text_as_json(c.type, c.timezone, texts[c.text_slot]) END)
+        SELECT coalesce(jsonb_object_agg(c.name, nullif(numbers[c.number_slot], 'NaN'))
+                FILTER (WHERE c.is_plain), '{}')
+            || coalesce(jsonb_object_agg(c.name, CASE WHEN c.text_slot IS NULL
+                THEN casestore_internal.number_as_json(c.type, c.timezone, numbers[c.number_slot])
+                ELSE casestore_internal.text_as_json(c.type, c.timezone, texts[c.text_slot]) END)
+                FILTER (WHERE NOT c.is_plain), '{}')
         FROM unnest(columns) c);
 END $$;
 

@@ -165,7 +165,7 @@ BEGIN
         END IF;
         base.predicate := scope.predicate;
         -- Below this size, ranking all that pass is cheaper than finding k of them by distance.
-        IF scope.estimate <= 2.5 * sqrt((base.k + 2)::float8 * space.size) THEN
+        IF scope.estimate <= 1.5 * sqrt((base.k + 2)::float8 * space.size) THEN
             pool := casestore_internal.strip_keys(space.case_set, scope);
             IF cardinality(pool) <= 500 OR cardinality(predictions) > 1 THEN
                 pool := casestore_internal.matching_keys(space.case_set, base.predicate, pool);

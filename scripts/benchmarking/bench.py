@@ -110,7 +110,7 @@ def true_distances(cases: Any, query: Any) -> Any:
 def recall(found: Sequence[Sequence[int]], distances_to: Callable[[int], Any]) -> float:
     """The share of returned cases that are as near as the k-th, to float32 rounding."""
     hits = wanted = 0
-    for row, positions in enumerate(found[:_CHECKED_ROWS]):
+    for row, positions in enumerate(found):
         distances = distances_to(row)
         count = min(K, int(np.isfinite(distances).sum()))
         bound = np.partition(distances, count - 1)[count - 1] * (1 + 1e-5) + 1e-5
@@ -124,12 +124,12 @@ def positions(explanations: Sequence[Any]) -> list[list[int]]:
 
 
 def require_exact(found: Sequence[Sequence[int]], distances_to: Callable[[int], Any]) -> None:
-    if (share := recall(found, distances_to)) < 1:
+    if (share := recall(found[:_CHECKED_ROWS], distances_to)) < 1:
         raise SystemExit(f"Only {share:.2%} of the neighbours agree with NumPy.")
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.2g}".rstrip(".")
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:#.2g}".rstrip(".")
 
 
 def median(times: Sequence[float]) -> str:

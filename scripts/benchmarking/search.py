@@ -173,7 +173,7 @@ def _hnsw(bench: Bench, data: DataSet) -> dict[str, str]:
         timers |= peer_timers(bench, data)
         timers["plain"] = bench.each_row(lambda row: plain.nearest(queries[row], indexed=True))
         times = bench.race({name: timers[name] for name in ("ours one", "peer one", "plain")})
-        plain_recall = recall([plain.nearest(query, indexed=True) for query in queries[:200]])
+        plain_recall = recall([plain.nearest(query, indexed=True) for query in queries])
     return {
         "Data": data.title,
         'algorithm="hnsw" against case-explainer': b.versus(times, "ours one", "peer one"),

@@ -111,3 +111,11 @@ def test_a_text_model_never_reads_column_names_as_documents(shared_store, text_m
         cases.explainer(model=text_model).explain_instance({"text": TEXTS[0]})
     with pytest.raises(InputError, match="one column of text"):
         cases.explainer(similarity=Embeddings(text_model[0]))
+
+
+def test_bare_texts_as_queries_are_refused_with_the_remedy(shared_store):
+    texts = pd.DataFrame({"text": ["a", "bb", "ccc"], "label": [0, 1, 0]})
+    cases = shared_store.load("bare texts", texts, "label", metadata=["text"])
+    lengths = Embeddings(lambda rows: [[len(text)] for text in rows], inputs="text")
+    with pytest.raises(InputError, match="frame or dict"):
+        cases.explainer(similarity=lengths).explain_batch(texts["text"], predictions=[0, 1, 0])

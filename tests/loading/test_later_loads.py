@@ -209,3 +209,14 @@ def test_the_report_says_when_a_number_outgrows_its_scale(store):
     cases.refit()
     assert store.load("cases", table(200)).report.notes == []
     assert store.load("cases", table(1).assign(x0=250.0)).report.notes == []
+
+
+def test_a_mask_is_not_taken_for_the_ids_0_and_1(store, frame):
+    cases = store.load("cases", frame.assign(id=[0, 1, 2]), "y", "id", ["by"])
+    with pytest.raises(CaseStoreError, match="not ids"):
+        cases.delete(np.array([False, False, True]))
+    assert len(cases) == 3
+
+
+def test_skipping_past_every_case_opens_none(store, frame):
+    assert store.load("cases", frame, "y", "id", ["by"]).cases(skip=10**12) == []

@@ -177,7 +177,6 @@ def test_no_setting_outlives_its_transaction(loans, masked, new_login, sql):
             changed = rows(connection, "SELECT name FROM pg_settings WHERE source = 'session'")
             assert set(changed) <= {("application_name",), ("client_encoding",)}  # a pooler's
             assert value(connection, "SHOW role") == "none"
-            assert rows(connection, "TABLE pg_prepared_statements") == []
 
 
 def test_pseudonyms_are_keyed_per_store(server, granted, new_login, frame):

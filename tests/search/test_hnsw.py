@@ -49,6 +49,17 @@ def test_a_higher_recall_searches_more_broadly(store, sql):
     assert breadths[0] < breadths[1]
 
 
+def test_a_graph_that_cannot_reach_the_recall_gives_way_to_exact_search(store, sql):
+    X = clustered(np.random.default_rng(0), 520, 5)
+    case_set = store.load("islands", X[:500], [0] * 500)
+    case_set.explainer(algorithm="hnsw")
+    sql.execute("UPDATE casestore_data.spaces SET hnsw_ef_search = 1000, hnsw_recall = 0.98")
+    found = explain_all(case_set.explainer(algorithm="hnsw"), X[500:])
+    assert recall(found, explain_all(case_set.explainer(), X[500:])) == 1
+    assert not found[0].approximate
+    assert explain_all(case_set.explainer(algorithm="hnsw", recall=0.9), X[500:])[0].approximate
+
+
 @pytest.mark.parametrize(
     ("options", "count"),
     [({"k": 100}, 100), ({"k": 1500}, 1500), ({"k": 9000}, 4000), ({"where": {"lot": [1, 2]}}, 2),

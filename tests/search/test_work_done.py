@@ -96,6 +96,7 @@ def test_wide_vectors_are_sketched_and_few_are_read(shared_store, connection):
 def test_opposing_cases_are_found_by_label_not_by_look_ups(connection, data):
     read = per_query(connection, "narrow", data[1], opposing=1)
     assert read["points"] < 200
+    assert read["blocks"] < BLOCKS / 10
     assert read["cases"] == 0
 
 

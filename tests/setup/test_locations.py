@@ -95,3 +95,14 @@ def test_a_store_must_be_named(monkeypatch):
         CaseStore()
     with pytest.raises(InputTypeError, match="not a dict"):
         CaseStore({"host": "127.0.0.1"})
+
+
+def test_a_direct_connection_prepares_the_search_and_nothing_else(url):
+    with CaseStore(url) as store:
+        explainer = store.load("cases", [[0.0], [1.0]], [0, 1]).explainer()
+        for _ in range(10):
+            explainer.explain_instance([0.5], predicted_class=0)
+            store["cases"].cases()
+        prepared = store._link.query("SELECT statement FROM pg_prepared_statements")
+    assert len(prepared) == 3
+    assert all("request_" in sql or "read_ticket" in sql for (sql,) in prepared)
