@@ -218,7 +218,7 @@ BEGIN
             q.space, home, home_gap, all_gaps, reach, slack);
         -- Before a long sweep, the nearest cells shorten the reach.
         probed := coalesce(probed, CASE WHEN reach = unbounded THEN 2
-            WHEN is_plain AND cardinality(cells) <= few_cells THEN few_cells
+            WHEN is_tight AND cardinality(cells) <= few_cells THEN few_cells
             ELSE greatest(4, cardinality(cells) / 16) END);
         next_gap := cell_gaps[probed + 1];
         IF next_gap IS NOT NULL THEN

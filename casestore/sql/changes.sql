@@ -78,7 +78,8 @@ RETURNS void LANGUAGE sql @definer@ AS $$
         SELECT jsonb_agg(jsonb_build_object(
             'name', n.name, 'role', 'metadata', 'categorical', false, 'timezone', n.timezone,
             'type', CASE WHEN n.type IN ('boolean', 'integer', 'float', 'decimal', 'date',
-                'datetime', 'duration', 'time', 'uuid', 'bytes', 'json') THEN n.type ELSE 'text' END,
+                'datetime', 'duration', 'time', 'uuid', 'bytes', 'json')
+                THEN n.type ELSE 'text' END,
             'details', jsonb_build_object('dtype', coalesce(n.details ->> 'dtype', 'object'))))
         FROM jsonb_to_recordset(additions) n(name text, type text, timezone text, details jsonb)))
 $$;
@@ -176,7 +177,8 @@ BEGIN
     WITH matched AS (
         SELECT i.n, i.c, old AS old, CASE WHEN old.key IS NULL OR absent_slots = '{}'
             THEN (i.c).metadata ELSE ARRAY(
-                SELECT CASE WHEN s = ANY (absent_slots) THEN old.metadata[s] ELSE (i.c).metadata[s] END
+                SELECT CASE WHEN s = ANY (absent_slots) THEN old.metadata[s]
+                    ELSE (i.c).metadata[s] END
                 FROM generate_subscripts((i.c).metadata, 1) s) END AS metadata
         FROM (SELECT unnest(incoming) AS c, generate_subscripts(incoming, 1) AS n) i
         LEFT JOIN LATERAL (
@@ -188,11 +190,13 @@ BEGIN
             (m.old).key AS old_key, (m.old).position AS old_position, CASE
             WHEN secret IS NOT NULL AND EXISTS (
                 SELECT FROM casestore_data.tombstones t WHERE t.case_set = target.id
-                    AND t.digest = casestore_internal.tombstone(secret, m.c) OFFSET 0) THEN 'skipped'
+                    AND t.digest = casestore_internal.tombstone(secret, m.c) OFFSET 0)
+                THEN 'skipped'
             WHEN (m.old).key IS NULL THEN 'added'
             -- Cases from before a metadata column was added have shorter arrays.
             WHEN ((m.old).label, (m.old).numbers, (m.old).texts, (m.old).embeddings,
-                (m.old).metadata || array_fill(NULL::text, ARRAY[coalesce(cardinality(m.metadata), 0)
+                (m.old).metadata || array_fill(NULL::text, ARRAY[
+                    coalesce(cardinality(m.metadata), 0)
                     - coalesce(cardinality((m.old).metadata), 0)]))
                 IS NOT DISTINCT FROM ((m.c).label, (m.c).numbers, (m.c).texts, (m.c).embeddings,
                     coalesce(m.metadata, '{}')) THEN 'unchanged'

@@ -77,7 +77,9 @@ DECLARE
 BEGIN
     IF space.embedding IS NOT NULL THEN
         features := coalesce(features -> space.embedding, features);
-        IF jsonb_typeof(features) = 'array' AND pg_input_is_valid(features::text, '@vector_in_text@.vector') THEN
+        IF jsonb_typeof(features) = 'array'
+            AND pg_input_is_valid(features::text, '@vector_in_text@.vector')
+        THEN
             vector := features::text;
         END IF;
         IF @vector@.vector_dims(vector) IS DISTINCT FROM space.width THEN
@@ -85,7 +87,8 @@ BEGIN
                 format('The query needs %L, an array of %s numbers.', space.embedding, space.width),
                 format('For example: {%s: [0.1, 0.2, ...]}', to_jsonb(space.embedding)));
         END IF;
-        RETURN ROW(CASE WHEN space.metric = 'cosine' THEN @vector@.l2_normalize(vector) ELSE vector END,
+        RETURN ROW(
+            CASE WHEN space.metric = 'cosine' THEN @vector@.l2_normalize(vector) ELSE vector END,
             NULL::@vector@.sparsevec, NULL::text[]);
     ELSIF NOT space.encodes_features THEN
         PERFORM casestore_internal.refuse('invalid_parameter_value',

@@ -10,7 +10,8 @@ AS $$ SELECT '@vector_in_text@.' || CASE WHEN width <= 2000 THEN 'vector' ELSE '
 
 CREATE FUNCTION casestore_internal.drop_graph(space_id integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE casestore_data.spaces s SET hnsw_through = NULL, hnsw_ef_search = NULL, hnsw_recall = NULL
+    UPDATE casestore_data.spaces s
+    SET hnsw_through = NULL, hnsw_ef_search = NULL, hnsw_recall = NULL
     WHERE s.id = space_id AND s.hnsw_through IS NOT NULL;
     IF FOUND THEN
         EXECUTE 'DROP TABLE ' || casestore_internal.graph_table(space_id);
@@ -65,7 +66,8 @@ BEGIN
         casestore_internal.graph_type(q.width), casestore_internal.graph_table(q.space), breadth)
     INTO keys, gaps USING q.vector;
     -- Half-precision gaps are no lower bounds.
-    best := casestore_internal.rank_candidates(q, best, keys, CASE WHEN q.width <= 2000 THEN gaps END);
+    best := casestore_internal.rank_candidates(
+        q, best, keys, CASE WHEN q.width <= 2000 THEN gaps END);
     IF space.covered_through > space.hnsw_through AND best.bound < 'Infinity' THEN
         best := casestore_internal.scan_points(q, best, space.hnsw_through, space.covered_through);
     END IF;
@@ -107,7 +109,8 @@ BEGIN
         recall := (
             SELECT coalesce(avg((d.distance <= bounds[a.query + 1])::integer), 1)
             FROM casestore_internal.search(space_id, NULL, NULL, queries, sparses, NULL, NULL,
-                coalesce(blanks, '{}'), 10, '{"algorithm": "hnsw"}') a, unnest(a.distances) d(distance));
+                coalesce(blanks, '{}'), 10, '{"algorithm": "hnsw"}') a,
+                unnest(a.distances) d(distance));
         EXIT WHEN 1 - recall <= (1 - target) / 2;
     END LOOP;
     UPDATE casestore_data.spaces s SET hnsw_recall = recall WHERE s.id = space_id;

@@ -60,7 +60,8 @@ BEGIN
             greatest(entries[needed] * 1.5, 150 * q.first_slice)::bigint, entries);
         SELECT array_agg(c.key), array_agg(sqrt((used - c.shared)::float8)) INTO keys, gaps FROM (
             SELECT e.key, count(*) AS shared FROM (
-                SELECT unnest(l.keys) AS key FROM (SELECT unnest(places[: used]) AS place) u, LATERAL (
+                SELECT unnest(l.keys) AS key
+                FROM (SELECT unnest(places[: used]) AS place) u, LATERAL (
                     SELECT l.keys FROM casestore_data.leaves l
                     WHERE l.space = q.space AND l.place = u.place OFFSET 0) l
             ) e

@@ -127,7 +127,7 @@ BEGIN
     RETURN best;
 END $$;
 
--- Merges in the points after one key and up to another, in stretches that grow as the bound tightens.
+-- Merges in the points after one key and up to another, in ever longer stretches.
 CREATE FUNCTION casestore_internal.scan_points(
     q casestore_internal.query, best casestore_internal.ranking, after bigint, through integer
 ) RETURNS casestore_internal.ranking LANGUAGE plpgsql STABLE AS $$

@@ -63,8 +63,8 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     cutoff timestamptz := now() - casestore_internal.ticket_lifetime();
 BEGIN
-    IF (SELECT t.issued_at FROM casestore_data.tickets t ORDER BY t.ticket, t.query LIMIT 1) < cutoff
-        AND current_setting('transaction_isolation') = 'read committed'
+    IF (SELECT t.issued_at FROM casestore_data.tickets t ORDER BY t.ticket, t.query LIMIT 1)
+        < cutoff AND current_setting('transaction_isolation') = 'read committed'
     THEN
         DELETE FROM casestore_data.tickets t WHERE t.issued_at < cutoff AND t.ctid = ANY (ARRAY(
             SELECT o.ctid FROM casestore_data.tickets o ORDER BY o.ticket, o.query
@@ -155,7 +155,8 @@ DECLARE
     source casestore_data.case_sets := casestore_internal.case_set_named(case_set);
     policy casestore_data.policies := casestore_internal.require_policy(source, case_set);
     predicate text := casestore_internal.compile_filter(policy, filters);
-    wanted text[] := CASE WHEN ids IS NOT NULL THEN casestore_internal.canonical_ids(policy, ids) END;
+    wanted text[]
+        := CASE WHEN ids IS NOT NULL THEN casestore_internal.canonical_ids(policy, ids) END;
     among integer[];
     keys integer[];
     asked bigint;

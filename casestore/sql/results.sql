@@ -16,7 +16,8 @@ BEGIN
             CASE WHEN NOT hidden.value THEN c.timezone END
         )::casestore_internal.shown_column
         FROM casestore_data.columns c, LATERAL (
-            SELECT c.role = 'metadata' AND (policy.metadata_mask[c.text_slot] = 2) IS TRUE) hidden(value)
+            SELECT c.role = 'metadata' AND (policy.metadata_mask[c.text_slot] = 2) IS TRUE
+        ) hidden(value)
         WHERE c.case_set = policy.case_set AND c.role = shown_columns.role
             AND c.ordinal <@ policy.columns
         WINDOW upto AS (ORDER BY c.ordinal ROWS UNBOUNDED PRECEDING));
@@ -75,7 +76,8 @@ BEGIN
                 / nullif(sum(r.weight) OVER one, 0) END) AS score
         FROM (
             SELECT r.*, CASE WHEN r.rank <= r.neighbor_count THEN
-                casestore_internal.weight(CASE WHEN r.known ? 'unweighted' THEN 0 ELSE r.distance END)
+                casestore_internal.weight(
+                    CASE WHEN r.known ? 'unweighted' THEN 0 ELSE r.distance END)
                     * coalesce((r.known -> 'class_weights' -> r.label)::float8, 1) END AS weight
             FROM (
                 SELECT r.*, first_value(r.predicted) OVER one AS prediction,
@@ -106,7 +108,8 @@ BEGIN
                 ORDER BY t.ticket DESC LIMIT 1), 0);
     END IF;
     RETURN QUERY
-    SELECT t.ticket, t.issued_at, (SELECT s.name FROM casestore_data.case_sets s WHERE s.id = t.case_set)
+    SELECT t.ticket, t.issued_at,
+        (SELECT s.name FROM casestore_data.case_sets s WHERE s.id = t.case_set)
     FROM casestore_internal.readable_tickets() t
     WHERE t.backend IS NOT NULL AND t.action <> 'browse'
         AND t.ticket BETWEEN coalesce(last, 0) AND coalesce(last, 9e18)::bigint
@@ -163,7 +166,8 @@ BEGIN
         SELECT d.case_id, d.metadata, %s FROM casestore.disclosed_cases(%L) d', view, (
         SELECT string_agg(format('%s AS %I', CASE
             WHEN c.type = 'json' THEN c.json
-            WHEN c.type = 'duration' THEN format('(%s #>> ''{}'')::float8 * interval ''1 s''', c.json)
+            WHEN c.type = 'duration'
+                THEN format('(%s #>> ''{}'')::float8 * interval ''1 s''', c.json)
             ELSE format('(%s #>> ''{}'')::%s', c.json, CASE
                 WHEN c.type IN ('integer', 'decimal') THEN 'numeric'
                 WHEN c.type = 'float' THEN 'float8'

@@ -10,7 +10,8 @@ BEGIN
             WHERE c.case_set = $1 AND c.retired_in = 0 AND %s %s)'
         ELSE 'SELECT ARRAY(SELECT c.key FROM (SELECT unnest($2) AS key) u, LATERAL (
             SELECT * FROM casestore_data.cases c
-            WHERE c.case_set = $1 AND c.key = u.key AND c.retired_in = 0 AND %s OFFSET 0) c %s)' END,
+            WHERE c.case_set = $1 AND c.key = u.key AND c.retired_in = 0 AND %s
+            OFFSET 0) c %s)' END,
         predicate, ending)
     INTO keys USING case_set, keys;
     RETURN keys;
@@ -95,8 +96,8 @@ END $$;
 CREATE FUNCTION casestore_internal.strip_keys(case_set integer, scope casestore_internal.scope)
 RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT unnest(s.keys)
-        FROM casestore_internal.overlapping_strips(case_set, scope.slot, scope.lows, scope.highs) s);
+    RETURN ARRAY(SELECT unnest(s.keys) FROM casestore_internal.overlapping_strips(
+        case_set, scope.slot, scope.lows, scope.highs) s);
 END $$;
 
 -- Every revision of the case with this id. Without ids no case is updated, so position and key
@@ -114,9 +115,10 @@ $$;
 CREATE FUNCTION casestore_internal.revision_keys(source casestore_data.case_sets, ids jsonb)
 RETURNS integer[] LANGUAGE sql STABLE AS $$
     SELECT ARRAY(SELECT DISTINCT r.key
-        FROM unnest(casestore_internal.canonical_ids(casestore_internal.full_policy(source), ids)) u(id),
-            LATERAL (SELECT r.key FROM casestore_internal.revisions(source.id, source.has_ids, u.id) r
-                OFFSET 0) r
+        FROM unnest(casestore_internal.canonical_ids(
+            casestore_internal.full_policy(source), ids)) u(id), LATERAL (
+            SELECT r.key FROM casestore_internal.revisions(source.id, source.has_ids, u.id) r
+            OFFSET 0) r
         ORDER BY 1)
 $$;
 
@@ -124,7 +126,8 @@ $$;
 CREATE FUNCTION casestore_internal.live_keys(policy casestore_data.policies, ids text[])
 RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    has_ids boolean := (SELECT s.has_ids FROM casestore_data.case_sets s WHERE s.id = policy.case_set);
+    has_ids boolean
+        := (SELECT s.has_ids FROM casestore_data.case_sets s WHERE s.id = policy.case_set);
     secret bytea;
     among integer[];
     found_keys jsonb;

@@ -20,7 +20,8 @@ BEGIN
         missing := cardinality(casestore_internal.uncovered_keys(space, last_key));
         IF missing > 0 THEN
             PERFORM casestore_internal.refuse('CS002',
-                format('The space %L lacks %s case(s) loaded since it was built.', space.name, missing),
+                format('The space %L lacks %s case(s) loaded since it was built.',
+                    space.name, missing),
                 'Placing them takes its model or function: the store''s owner adds them by '
                 'opening an explainer with the same similarity strategy or, under a row filter, '
                 'by granting again.');
@@ -159,7 +160,8 @@ RETURNS void LANGUAGE sql @searching@ AS $$
     -- A rare class may be all of that last percent, and is judged against its own spacing.
     WITH rare AS (
         SELECT c.label FROM (
-            SELECT c.label, c.size, least(sum(c.size) OVER () / 10, avg(c.size) OVER () / 2) AS usual
+            SELECT c.label, c.size,
+                least(sum(c.size) OVER () / 10, avg(c.size) OVER () / 2) AS usual
             FROM casestore_data.classes c WHERE c.space = space_id
         ) c WHERE c.size >= 10 AND c.size < c.usual ORDER BY c.size DESC, c.label LIMIT 20
     ), measured AS (

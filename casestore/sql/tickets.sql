@@ -42,7 +42,8 @@ CREATE FUNCTION casestore_internal.shown_case(
             ELSE coalesce(c.id, c.position::text) END,
         c.label,
         CASE WHEN policy.number_mask IS NULL THEN c.numbers ELSE ARRAY(
-            SELECT m.value FROM (SELECT unnest(c.numbers), unnest(policy.number_mask)) m(value, shown)
+            SELECT m.value
+            FROM (SELECT unnest(c.numbers), unnest(policy.number_mask)) m(value, shown)
             WHERE m.shown) END,
         CASE WHEN policy.text_mask IS NULL THEN c.texts ELSE ARRAY(
             SELECT m.value FROM (SELECT unnest(c.texts), unnest(policy.text_mask)) m(value, shown)
