@@ -169,7 +169,8 @@ DECLARE
     -- Whether the nearest sketches are the nearest eligible cases, unless some were deleted.
     is_plain boolean := is_whole AND q.predicate IS NULL AND q.leaf IS NULL;
     -- Whether few sketches will be in reach, as they leave out little.
-    is_tight boolean := is_plain OR (NOT is_whole AND @vector@.vector_dims(sketch) <= 64);
+    is_tight boolean := q.predicate IS NULL AND q.leaf IS NULL
+        AND (is_whole OR @vector@.vector_dims(sketch) <= 64);
     wanted integer := CASE WHEN is_plain THEN q.k ELSE q.first_slice END
         + coalesce(cardinality(q.excluded), 0);
     all_gaps float8[];
