@@ -42,7 +42,7 @@ def test_the_demo_is_repeatable_and_keeps_to_its_own_store(cli, url, store):
 
 
 def test_a_closed_pipe_and_ctrl_c_end_quietly(loans, table):
-    pd.concat([table] * 100).to_csv("many.csv", index=False)
+    pd.concat([table.drop(columns="loan")] * 100).to_csv("many.csv", index=False)
     arguments = ("explain", "loans", "many.csv", "--predicted", "outcome", "--format", "json")
     with start(*arguments) as process:
         process.stdout.readline()
