@@ -8,7 +8,6 @@ import threading
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +21,9 @@ from casestore.db.translate import is_lost, translated
 from casestore.errors import CaseStoreError, ServerError
 
 _MOST_IDLE = 8
+_MOST_KEPT_ROWS = 1000
 
-
-class Connection(psycopg.Connection[tuple[Any, ...]]):
-    @cached_property
-    def kept_cursors(self) -> dict[str, psycopg.Cursor[tuple[Any, ...]]]:
-        """One for each frequent statement, since a cursor keeps its adapters for the next run."""
-        return {}
+Connection = psycopg.Connection[tuple[Any, ...]]
 
 
 class Database:
@@ -41,6 +36,9 @@ class Database:
         self._needs_transaction = bool(role)
         self._idle: deque[Connection] = deque()
         self._borrowers: dict[Connection, int] = {}
+        #: One for each frequent statement, since a cursor keeps its adapters for the next run. On
+        #: the connection they would form a cycle, which keeps a dropped store's sessions open.
+        self._cursors: dict[Connection, dict[str, psycopg.Cursor[tuple[Any, ...]]]] = {}
         self._inherited: list[Connection] = []
         self._process = os.getpid()
         self._closed = False
@@ -64,7 +62,7 @@ class Database:
         self, sql: str, parameters: Sequence[Any] = (), *, frequent: bool = False
     ) -> list[tuple[Any, ...]]:
         """Run one statement and commit it. A `frequent` one is set up once per connection."""
-        run = _fetch_again if frequent else fetch
+        run = self._fetch_again if frequent else fetch
         if self._needs_transaction:
             with self.transaction() as connection:
                 return run(connection, sql, parameters)
@@ -137,7 +135,7 @@ class Database:
         self._closed = True
         self._leave_parents_connections()
         while self._idle:
-            self._idle.pop().close()
+            self._discard(self._idle.pop())
         if self.server:
             self.server.close()
 
@@ -166,7 +164,7 @@ class Database:
                 connection.pgconn.consume_input()
                 connection.pgconn.consume_input()
             except psycopg.OperationalError:
-                connection.close()
+                self._discard(connection)
             else:
                 return connection
 
@@ -176,7 +174,22 @@ class Database:
         if is_clean and not (was_interrupted or self._closed) and len(self._idle) < _MOST_IDLE:
             self._idle.append(connection)
         else:
-            connection.close()
+            self._discard(connection)
+
+    def _discard(self, connection: Connection) -> None:
+        self._cursors.pop(connection, None)
+        connection.close()
+
+    def _fetch_again(
+        self, connection: Connection, sql: str, parameters: Sequence[Any]
+    ) -> list[tuple[Any, ...]]:
+        cursors = self._cursors.setdefault(connection, {})
+        if sql not in cursors:
+            cursors[sql] = connection.cursor(binary=True)
+        rows = cursors[sql].execute(sql, parameters, prepare=True).fetchall()
+        if len(rows) > _MOST_KEPT_ROWS:
+            del cursors[sql]  # it would hold them until its next run
+        return rows
 
 
 def fetch(
@@ -188,15 +201,6 @@ def fetch(
 
 def fetch_value(connection: Connection, sql: str, parameters: Sequence[Any] = ()) -> Any:
     return fetch(connection, sql, parameters)[0][0]
-
-
-def _fetch_again(
-    connection: Connection, sql: str, parameters: Sequence[Any]
-) -> list[tuple[Any, ...]]:
-    cursors = connection.kept_cursors
-    if sql not in cursors:
-        cursors[sql] = connection.cursor(binary=True)
-    return cursors[sql].execute(sql, parameters, prepare=True).fetchall()
 
 
 def _connect(conninfo: str) -> Connection:
