@@ -16,12 +16,14 @@ _SAMPLE_PER_CELL = 24
 _LLOYD_ROUNDS = 5
 
 
-def cell_count(cases: int) -> int:
-    return max(round(math.sqrt(cases)), 1)
+def _cell_counts(cases: int) -> tuple[int, int]:
+    """The usual number of cells, and the number for data whose cells overlap."""
+    usual = max(round(math.sqrt(cases)), 1)
+    return usual, max(usual, min(3 * usual, cases // 128, 1500))
 
 
 def sample_size(cases: int) -> int:
-    return min(cases, max(_SAMPLE_PER_CELL * cell_count(cases), 4000))
+    return min(cases, max(_SAMPLE_PER_CELL * _cell_counts(cases)[1], 4000))
 
 
 @dataclass(frozen=True)
@@ -69,14 +71,28 @@ def sketches_of(vectors: NDArray[Any], projection: Projection | None) -> NDArray
     return np.pad(vectors, [(0, 0), (0, -width % 8)]) if width > 16 and width % 8 else vectors
 
 
-def fit_centres(sample: NDArray[Any], count: int, rng: np.random.Generator) -> NDArray[Any]:
-    """k-means from a random start, which gives dense regions more cells."""
-    centres = np.unique(rng.permutation(sample)[:count], axis=0)
+def fit_centres(sample: NDArray[Any], cases: int, rng: np.random.Generator) -> NDArray[Any]:
+    """Where cells are wider than they are apart, a search reads many, and smaller ones pay."""
+    usual, more = _cell_counts(cases)
+    sample = rng.permutation(sample)
+    first = sample[: max(_SAMPLE_PER_CELL * usual, 4000)]
+    centres = _k_means(first, usual)
+    if more == usual or len(centres) < 2:
+        return centres
+    homes = nearest_centres(first, centres)
+    radii = np.linalg.norm(first - centres[homes], axis=1)
+    spacings = np.partition(spans(centres), 1)[homes, 1]
+    return _k_means(sample, more) if np.median(radii) > np.median(spacings) else centres
+
+
+def _k_means(shuffled: NDArray[Any], count: int) -> NDArray[Any]:
+    """From a random start, which gives dense regions more cells."""
+    centres = np.unique(shuffled[:count], axis=0)
     for _ in range(_LLOYD_ROUNDS):
-        cells = nearest_centres(sample, centres)
+        cells = nearest_centres(shuffled, centres)
         order = np.argsort(cells, kind="stable")
         _, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
-        sums = np.add.reduceat(sample[order], starts, dtype=np.float64)
+        sums = np.add.reduceat(shuffled[order], starts, dtype=np.float64)
         centres = (sums / sizes[:, None]).astype(np.float32)
     return centres
 

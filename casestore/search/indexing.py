@@ -76,7 +76,7 @@ class Indexer:
             origin = Encoded(binary.vectors(projection.origin[None])[0].as_py())
             components = binary.vector_array(self._vector_type, projection.components)
         sketches = cells.sketches_of(sample, projection)
-        centres = cells.fit_centres(sketches, cells.cell_count(self._size), rng)
+        centres = cells.fit_centres(sketches, self._size, rng)
         self._connection.execute(
             """INSERT INTO casestore_data.cell_indexes (space, centres, origin, components)
             VALUES (%s, %s, %s, %s)""",

@@ -44,3 +44,11 @@ def test_cases_added_between_the_clusters_and_with_new_labels_are_found(store, w
         assert_nearest(pairs(e.neighbors), cases, point, 5)
         assert_nearest(pairs(e.opposing), cases, point, 2, eligible=labels != 0)
         assert_nearest(pairs(of_new_label.neighbors), cases, point, 5, eligible=labels == 2)
+
+
+def test_only_data_whose_cells_overlap_gets_smaller_ones():
+    rng, cases = np.random.default_rng(0), 160_000
+    rows = cells.sample_size(cases)
+    noise, groups = rng.normal(size=(rows, 30)), clustered(rng, rows, 30)
+    assert len(cells.fit_centres(noise.astype(np.float32), cases, rng)) == 1200
+    assert len(cells.fit_centres(groups.astype(np.float32), cases, rng)) == 400
