@@ -11,10 +11,10 @@ from casestore.evidence.explanation import Explanation
 from casestore.explaining.engine import CALL_OPTIONS, Call, Engine
 from casestore.explaining.labels import names_by_label, scalar
 from casestore.explaining.run import Questions, Run
-from casestore.explaining.settings import Settings, refuse_unknown, whole_number
+from casestore.explaining.settings import Settings, whole_number
 from casestore.explaining.temporary import temporary_engine
 from casestore.ingest.arrays import read_aligned
-from casestore.ingest.options import LoadOptions
+from casestore.ingest.options import LoadOptions, refuse_unknown
 from casestore.ingest.queries import read_queries
 from casestore.schema import Schema, Task
 from casestore.similarity import Similarity

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from casestore.errors import InputError, InputTypeError
 from casestore.evidence.correspondence import DEFAULT_BANDS, Bands, check_class_weights
 from casestore.explaining.labels import names_by_label
+from casestore.ingest.options import refuse_unknown
 from casestore.schema import Task
 from casestore.similarity import Similarity
 
@@ -69,12 +70,6 @@ class Settings:
             if getattr(tags, "estimator_type", None) == "regressor":
                 return "regression"
         return None
-
-
-def refuse_unknown(given: Iterable[str], known: list[str]) -> None:
-    for name in given:
-        if name not in known:
-            raise InputTypeError(f"There is no option {name}=. The options are {', '.join(known)}.")
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

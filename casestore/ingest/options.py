@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -43,13 +43,15 @@ class LoadOptions:
     sheet: str | int | None = None
 
 
+def refuse_unknown(given: Iterable[str], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputTypeError(f"There is no option {name}=. The options are {', '.join(known)}.")
+
+
 def load_options(**given: Any) -> LoadOptions:
     """The options from a caller's keywords."""
-    names = [field.name for field in fields(LoadOptions)]
-    if unknown := [name for name in given if name not in names]:
-        raise InputTypeError(
-            f"There is no option {unknown[0]}=. The options are {', '.join(names)}."
-        )
+    refuse_unknown(given, [field.name for field in fields(LoadOptions)])
     return LoadOptions(**given)
 
 
