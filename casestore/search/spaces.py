@@ -152,8 +152,11 @@ def ensure_graph(link: Link, name: str, space: Space, recall: float) -> None:
             WHERE id = %s AND hnsw_through IS NULL""",
             [space.id],
         )
-        tune = "SELECT casestore_internal.tune_graph(%s, %s)"
-        space.hnsw_recall = fetch_value(connection, tune, [space.id, recall])
+        # No row if a refit has replaced the space. The next search then opens the new one.
+        tune = """SELECT casestore_internal.tune_graph(id, %s) FROM casestore_data.spaces
+            WHERE id = %s"""
+        for (reached,) in fetch(connection, tune, [recall, space.id]):
+            space.hnsw_recall = reached
 
 
 def tidy_after(link: Link, cases_written: int) -> None:

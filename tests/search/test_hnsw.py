@@ -3,6 +3,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from casestore import InputError, TreeLeaf
+from casestore.search import spaces
 from tests.search.oracle import assert_nearest, clustered, encode, pairs
 
 
@@ -114,3 +115,16 @@ def test_what_it_cannot_do_is_refused(shared_store):
         )
     with pytest.raises(InputError, match="between 0 and 1"):
         case_set.explainer(algorithm="hnsw", recall=99)
+
+
+def test_a_refit_just_before_the_graph_is_built_is_followed(store, monkeypatch):
+    X = clustered(np.random.default_rng(0), 310, 5)
+    case_set, ensure_graph = store.load("refitted", X[:300], [0] * 300), spaces.ensure_graph
+
+    def refit_first(*arguments):
+        monkeypatch.undo()
+        case_set.refit()
+        ensure_graph(*arguments)
+
+    monkeypatch.setattr(spaces, "ensure_graph", refit_first)
+    assert explain_all(case_set.explainer(algorithm="hnsw"), X[300:])[0].approximate
